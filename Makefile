@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Where ROS 2 is sourced, the environment sees it. Elsewhere rclpy comes from PyPI.
+HAS_ROS := $(if $(ROS_DISTRO),yes)
+
+.PHONY: demo test lint docs install
+
+demo: install
+	$(BIN)/tta-ros demo --overwrite
+
+test: install
+	$(BIN)/python -m pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+docs: install
+	$(BIN)/python -c 'from tta_ros.config import settings_page; print(settings_page(), end="")' > docs/settings.md
+
+install: .venv/installed
+
+# imagecorruptions would bring a second OpenCV, one that needs a display library.
+.venv/installed: setup.py
+	$(PYTHON) -m venv $(if $(HAS_ROS),--system-site-packages) .venv
+	touch .venv/COLCON_IGNORE
+	$(BIN)/python -m pip install --editable '.[dev$(if $(HAS_ROS),,$(comma)ros)]'
+	$(BIN)/python -m pip install --no-deps imagecorruptions-imaug
+	touch $@
+
+comma := ,

@@ -1,0 +1,7 @@
+# NVIDIA's Cityscapes SegFormer-B5, at the size of the published Cityscapes-to-ACDC protocol.
+# Add a profile from ACDC's clear reference frames: see docs/benchmarks.md.
+/**:
+  ros__parameters:
+    model: nvidia/segformer-b5-finetuned-cityscapes-1024-1024
+    method: auto
+    input_size: 960x540

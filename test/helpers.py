@@ -1,0 +1,63 @@
+"""Small models and frames that many tests share."""
+
+from functools import cache
+
+import cv2
+import numpy as np
+import torch
+from torch import nn
+
+from tta_ros import Segmenter
+from tta_ros.calibration import calibrate
+from tta_ros.evaluation.metrics import confusion, mean_iou
+from tta_ros.frames.simulation import simulate
+
+SMALL = (160, 96)
+TINY_SEGFORMER = {
+    "model_type": "segformer",
+    "num_labels": 19,
+    "hidden_sizes": [8, 16, 20, 32],
+    "depths": [1, 1, 2, 1],
+    "decoder_hidden_size": 16,
+}
+
+
+def tiny_model(classes=5, seed=0, norm=nn.BatchNorm2d):
+    """Its weights come from NumPy's frozen legacy generator, so stored fixtures fit it in every release."""
+    model = nn.Sequential(
+        nn.Conv2d(3, 8, 3, 2, 1),
+        norm(8),
+        nn.ReLU(),
+        nn.Conv2d(8, 8, 3, 2, 1),
+        norm(8),
+        nn.ReLU(),
+        nn.Conv2d(8, classes, 1),
+    )
+    random = np.random.RandomState(seed)
+    for conv, spread in zip(model[::3], (0.3, 0.2, 1.5), strict=True):
+        conv.weight.data = torch.tensor(random.normal(0, spread, conv.weight.shape), dtype=torch.float32)
+        conv.bias.data.zero_()
+    return model.eval()
+
+
+def tiny_segmenter(method="auto", **settings):
+    return Segmenter(tiny_model(), method, **{"device": "cpu", "precision": "float32", **settings})
+
+
+def save_profile(segmenter, path, input_size=None):
+    network = segmenter.method.network
+    calibrate(network, frames("clear", 6), input_size).save(path, network)
+    return path
+
+
+@cache
+def drive(condition, count=12, start=0, stride=3.0):
+    return list(simulate([condition], count, stride, start))
+
+
+def frames(condition, count=12, start=0, size=SMALL):
+    return [cv2.resize(frame.rgb, size, interpolation=cv2.INTER_AREA) for frame in drive(condition, count, start)]
+
+
+def score(segment, shots):
+    return mean_iou(sum(confusion(shot.label, segment(shot.rgb).mask, 19) for shot in shots))

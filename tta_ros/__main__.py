@@ -1,0 +1,3 @@
+from tta_ros.cli.main import main
+
+main(prog_name="tta-ros")

@@ -1,0 +1,102 @@
+"""tta-ros bench"""
+
+import itertools
+import os
+import tempfile
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tta_ros import __version__
+from tta_ros.cli import options
+from tta_ros.cli.terminal import progress, show_table, write_json
+from tta_ros.config import METHODS, Settings, parse_size, split_list
+from tta_ros.errors import SettingError, unknown
+from tta_ros.files import refuse_existing
+
+INTERFACES = ("api", "run", "node")
+_FIGURES = ("p50_ms", "p99_ms", "rate_hz", "dropped", "steps", "peak_mb", "startup_s")
+_RATIOS = ("x_plain", "x_plain_tent", "x_plain_inference")
+
+
+@click.command()
+@click.option(
+    "--model",
+    help="Models, with commas. segformer-b0, segformer-b5 and deeplabv3plus-r50 are built with random weights.  "
+    "[default: those three on a GPU, else starter]",
+)
+@click.option("--method", help="Methods, with commas.  [default: all on a GPU, else auto]")
+@click.option("--sizes", default="640x480,960x540,1920x1080", show_default=True, help="Of the camera.")
+@click.option("--interfaces", help="From api, run and node.  [default: all, the node where ROS is]")
+@click.option("--frames", type=click.IntRange(2, 2000), default=60, show_default=True, help="Timed, in each case.")
+@click.option("--settle", type=click.IntRange(0, 500), default=0, help="First play this many frames of each condition.")
+@click.option("--json", "json_path", type=options.FILE, help="Write results and settings here.")
+@options.overwrite
+@options.flags(Settings, "device", "input_size", "precision", "graphs", "target_rate")
+def bench(
+    model: str, method: str, sizes: str, interfaces: str, frames: int, settle: int, json_path: Path, overwrite: bool,
+    **settings: Any,
+) -> None:  # fmt: skip
+    """Time methods beside plain eager float32 PyTorch, on a simulated 30 Hz drive."""
+    common, camera_sizes = Settings.of(settings), [size for text in split_list(sizes) if (size := parse_size(text))]
+    ways = split_list(interfaces or "") or [name for name in INTERFACES if name != "node" or find_spec("rclpy")]
+    for way in set(ways) - set(INTERFACES):
+        raise SettingError(unknown("interface", way, INTERFACES))
+    if json_path:
+        refuse_existing(json_path, overwrite)
+    import torch
+
+    from tta_ros.evaluation.full_size import CONFIGS
+    from tta_ros.evaluation.timing import Case, measure
+    from tta_ros.runtime.device import choose_device
+
+    device = choose_device(common.device)
+    on_gpu = device.type == "cuda"
+    models = split_list(model or "") or (list(CONFIGS) if on_gpu else ["starter"])
+    methods = split_list(method or "") or (list(METHODS) if on_gpu else ["auto"])
+    each = [("plain", name) for name in dict.fromkeys(["frozen", "tent", *methods]) if name != "auto"]
+    each += [(way, replace(common, method=name).method) for name in methods for way in ways]
+    cases = list(itertools.product(models, camera_sizes, each))
+    rows: list[dict[str, Any]] = []
+    with tempfile.TemporaryDirectory() as scratch:
+        prepared = {name: _prepare(name, common, Path(scratch, str(index))) for index, name in enumerate(models)}
+        for name, size, (way, kind) in progress(cases, len(cases), "case"):
+            case = Case(way, replace(prepared[name], method=kind), size, frames, settle * (kind == "auto"))
+            rows.append({"model": name, "camera": "{}x{}".format(*size), "method": kind, "interface": way})
+            rows[-1] |= measure(case)
+            plain = {row["method"]: row["rate_hz"] for row in rows if row["interface"] == "plain"}  # the latest
+            if way != "plain":
+                against = (plain.get(kind), plain["tent"], plain["frozen"])
+                rows[-1] |= {
+                    key: rows[-1]["rate_hz"] / rate for key, rate in zip(_RATIOS, against, strict=True) if rate
+                }
+    columns = ["model", "camera", "method", "interface", *_FIGURES, *_RATIOS]
+    show_table([columns, *([_cell(row.get(column, "")) for column in columns] for row in rows)])
+    if json_path:
+        hardware = torch.cuda.get_device_name(device) if on_gpu else f"{os.cpu_count()} CPU cores"
+        used = {**settings, "frames": frames, "settle": settle, "tta_ros": __version__, "torch": torch.__version__}
+        write_json(json_path, {"hardware": hardware, "settings": used, "results": rows})
+
+
+def _prepare(model: str, common: Settings, folder: Path) -> Settings:
+    """Build the model if it is a full-size one, and give it a profile if it has none: that is how it is used."""
+    from tta_ros.calibration import calibrate
+    from tta_ros.evaluation.full_size import CONFIGS, write_random_model
+    from tta_ros.frames.simulation import simulate
+    from tta_ros.methods.setup import place_network
+
+    if model in CONFIGS and not Path(model).exists():
+        write_random_model(CONFIGS[model], folder)
+        model = str(folder)
+    network, profile = place_network(model, common)
+    if profile is None:
+        profile, clear = folder / "clear.safetensors", (frame.rgb for frame in simulate(["clear"], 4, 20))
+        calibrate(network, clear, parse_size(common.input_size)).save(profile, network)
+    return replace(common, model=model, profile=str(profile))
+
+
+def _cell(value: object) -> str:
+    return f"{value:.{0 if value >= 100 else 1 if value >= 10 else 2}f}" if isinstance(value, float) else str(value)

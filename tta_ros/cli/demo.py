@@ -1,0 +1,75 @@
+"""tta-ros demo"""
+
+from collections import Counter, defaultdict
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tta_ros.cli import options
+from tta_ros.cli.terminal import progress, show_table
+from tta_ros.config import Settings
+from tta_ros.files import refuse_existing
+
+VIDEO_RATE = 8
+
+
+@click.command()
+@click.option("--out", type=options.FILE, default="demo/demo.mp4", show_default=True, help="The video to write.")
+@click.option("--frames", type=click.IntRange(1, 1000), default=30, show_default=True, help="In each condition.")
+@options.overwrite
+@options.flags(Settings, "model", "method", "device")
+def demo(out: Path, frames: int, overwrite: bool, **settings: Any) -> None:
+    """Play a simulated drive through two real nodes, frozen and adapting."""
+    from tta_ros.ros.loopback import isolate
+    from tta_ros.ros.main import require_ros
+
+    Settings.of(settings)
+    refuse_existing(out, overwrite)
+    require_ros()
+    isolate()
+    import numpy as np
+
+    from tta_ros.classes import Classes
+    from tta_ros.evaluation.metrics import confusion, mean, mean_iou
+    from tta_ros.frames.drawing import caption, overlay
+    from tta_ros.frames.simulation import WEATHER, simulate
+    from tta_ros.frames.videos import VideoWriter
+    from tta_ros.ros.client import Client, node_process
+
+    classes, methods = Classes.unnamed(19), {"frozen": "frozen", "adapted": settings["method"]}
+    counts: dict[str, dict[str, Any]] = {role: defaultdict(int) for role in methods}
+    names: dict[str, Counter[str]] = defaultdict(Counter)
+    with ExitStack() as stack:
+        clients = {}
+        for role, method in methods.items():
+            quiet = ("--log-level", "error") if role == "frozen" else ()  # or everything would be said twice
+            node = node_process("-r", f"__ns:=/{role}", *quiet, **{**settings, "method": method, "stale_after": 600})
+            clients[role] = stack.enter_context(Client(f"/{role}", stack.enter_context(node)))
+        for client in clients.values():
+            client.connect()
+        video = stack.enter_context(closing(VideoWriter(out, VIDEO_RATE)))
+        for condition, rgb, label in progress(simulate(length=frames), frames * len(WEATHER)):
+            panels = [caption(rgb.copy(), f"camera: {condition}")]
+            for role, client in clients.items():
+                mask, domain = client.segment(rgb)
+                counts[role][condition] += confusion(label, mask, len(classes))
+                panels.append(overlay(rgb, mask, classes, role if role == "frozen" else f"{role}: {domain['name']}"))
+            names[condition][domain["name"]] += 1
+            video.write(np.hstack(panels))
+    scores = {condition: [mean_iou(counts[role][condition]) for role in methods] for condition in WEATHER}
+    scores["mean"] = [mean(column) for column in zip(*scores.values(), strict=True)]
+    rows = [
+        [
+            condition,
+            f"{frozen:.1f}",
+            f"{adapted:.1f}",
+            f"{adapted - frozen:+.1f}",
+            max(seen, key=seen.__getitem__, default=""),
+        ]
+        for condition, (frozen, adapted) in scores.items()
+        for seen in [names[condition]]
+    ]
+    show_table([["simulated condition", "frozen mIoU", "adapted mIoU", "change", "domain"], *rows])
+    click.echo(f"Video: {out}")

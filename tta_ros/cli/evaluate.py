@@ -1,0 +1,57 @@
+"""tta-ros eval"""
+
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tta_ros import __version__
+from tta_ros.cli import options
+from tta_ros.cli.terminal import progress, show_table, write_json
+from tta_ros.config import Protocol, Settings, split_list
+from tta_ros.files import refuse_existing, write_atomically
+
+
+@click.command("eval")
+@click.argument("data", type=options.PATH)
+@click.option("--method", default="auto", show_default=True, help="Methods, with commas. frozen always runs.")
+@click.option("--json", "json_path", type=options.FILE, help="Write results and settings here.")
+@click.option("--html", type=options.FILE, help="Write the page here.  [default: beside the JSON]")
+@options.split
+@options.overwrite
+@options.flags(Protocol)
+@options.flags(Settings, without=("method", "target_rate"))
+def evaluate(
+    data: Path, method: str, json_path: Path | None, html: Path | None, split: str, overwrite: bool, **settings: Any
+) -> None:
+    """Score methods on a labelled data set, as conditions change.
+
+    DATA is ACDC, Cityscapes or BDD100K as downloaded, or folders that each hold images/ and labels/.
+    """
+    from tta_ros.evaluation.protocols import plan
+    from tta_ros.frames.datasets import open_dataset
+
+    protocol = Protocol.of({spec.name: settings.pop(spec.name) for spec in fields(Protocol)})
+    methods = {name: Settings.of({**settings, "method": name}) for name in ["frozen", *split_list(method)]}
+    html = html or (json_path and json_path.with_name(json_path.name.removesuffix(".json") + ".html"))
+    for path in filter(None, (json_path, html)):
+        refuse_existing(path, overwrite)
+        path.parent.mkdir(parents=True, exist_ok=True)
+    shots = plan(open_dataset(data, split), protocol, settings["seed"])
+    import torch
+
+    from tta_ros.evaluation import report, scoring
+    from tta_ros.segmenter import Segmenter
+
+    scores = {name: scoring.Score(Segmenter(**asdict(each)), protocol.min_share) for name, each in methods.items()}
+    results = scoring.evaluate(scores, progress(shots, len(shots)), settings["seed"])
+    for table in report.tables(results).values():
+        show_table(table)
+    used = {"data": str(data), "split": split, "method": method, **asdict(protocol), **settings}
+    used |= {"frames": len(shots), "tta_ros": __version__, "torch": torch.__version__}
+    if json_path:
+        write_json(json_path, {"settings": used, "results": results})
+    if html:
+        pictures = {name: score.pictures for name, score in scores.items()}
+        write_atomically(html, report.page(results, used, pictures).encode(errors="replace"))

@@ -1,0 +1,46 @@
+"""The command group. A fault that the user can fix ends in one line and status 1."""
+
+import logging
+from typing import Any
+
+import click
+
+from tta_ros import __version__
+from tta_ros.cli import bag, bench, calibrate, demo, evaluate, run, state
+from tta_ros.errors import TtaError
+
+
+class Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (TtaError, OSError) as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__)
+def main() -> None:
+    """Semantic segmentation that adapts to fog, night, rain and glare while it runs."""
+    logging.getLogger("tta_ros").handlers = [logging.StreamHandler()]
+    logging.getLogger("tta_ros").propagate = False
+
+
+@main.command(context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
+@click.argument("ros_arguments", nargs=-1, type=click.UNPROCESSED)
+def node(ros_arguments: tuple[str, ...]) -> None:
+    """Run the ROS 2 node.
+
+    Example: tta-ros node --ros-args -r image:=/camera/image_raw -p method:=auto
+    """
+    from tta_ros.ros.main import main
+
+    if ros_arguments and ros_arguments[0] != "--ros-args":
+        raise click.UsageError("the node takes ROS arguments, as in: --ros-args -p model:=starter")
+    raise SystemExit(main(ros_arguments))
+
+
+for command in (demo.demo, run.run, evaluate.evaluate, bench.bench, bag.bag, calibrate.calibrate, state.state):
+    main.add_command(command)

@@ -1,0 +1,165 @@
+"""Each setting once: default, range and help. Flags, ROS parameters and docs/settings.md derive from here."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import Field, dataclass, field, fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+from tta_ros.errors import SettingError, unknown
+
+METHODS = ("auto", "frozen", "norm", "tent", "eata", "sar", "cotta", "compound")
+SIDES = (32, 8192)
+T = TypeVar("T", bound="Checked")
+
+
+def setting(
+    default: Any,
+    help: str,
+    *,
+    choices: tuple[str, ...] = (),
+    range: tuple[float, float] | None = None,
+    live: bool = False,
+) -> Any:
+    """`live` settings can change while the node runs."""
+    return field(default=default, metadata={"help": help, "choices": choices, "range": range, "live": live})
+
+
+@dataclass(frozen=True)
+class Checked:
+    def __post_init__(self) -> None:
+        for spec in fields(self):
+            value, kind = getattr(self, spec.name), type(spec.default)
+            if type(value) is not kind and (kind, type(value)) != (float, int):
+                raise SettingError(f"{spec.name} must be of type {kind.__name__}, not {value!r}")
+            if (choices := spec.metadata["choices"]) and value not in choices:
+                raise SettingError(unknown(spec.name, value, choices))
+            if (limits := spec.metadata["range"]) and not limits[0] <= value <= limits[1]:
+                raise SettingError(f"{spec.name} must be from {limits[0]} to {limits[1]}, not {value}")
+
+    @classmethod
+    def of(cls: type[T], values: Mapping[str, Any]) -> T:
+        """None stands for the default; paths and (width, height) pairs are taken as Python spells them."""
+        names = [spec.name for spec in fields(cls)]
+        for name in values.keys() - names:
+            raise SettingError(unknown("setting", name, names))
+        return cls(**{name: _as_typed(value) for name, value in values.items() if value is not None})
+
+
+@dataclass(frozen=True)
+class Settings(Checked):
+    model: str = setting("starter", "'starter', a Hugging Face id, a model folder or a checkpoint file.")
+    method: str = setting("auto", "How to adapt.", choices=METHODS)
+    device: str = setting("auto", "auto, cpu, cuda or cuda:N.")
+    input_size: str = setting("", "WIDTHxHEIGHT that the network sees. Empty: the camera's shape at the model's size.")
+    profile: str = setting("", "A source profile from `tta-ros calibrate`. Empty: the model's own, if it has one.")
+    precision: str = setting(
+        "auto",
+        "auto takes 16 bits where the processor is built for them.",
+        choices=("auto", "float32", "bfloat16", "float16"),
+    )
+    graphs: bool = setting(True, "Capture each step in CUDA graphs.")
+    target_rate: float = setting(
+        0.0, "Frames a second to hold: learning gets only the time left over. 0: no limit.", range=(0, 1000), live=True
+    )
+    max_domains: int = setting(12, "How many domains the bank holds.", range=(1, 64))
+    fixed_domains: int = setting(0, "Keep exactly this many domains, as the paper does. 0: as needed.", range=(0, 64))
+    learning_rate: float = setting(0.0, "For the published methods. 0: each method's own.", range=(0, 1))
+    fisher_penalty: bool = setting(True, "eata and compound: hold important weights near the source.")
+    similarity_weight: bool = setting(True, "compound: learn more slowly far from the source.")
+    pseudo_labels: str = setting(
+        "",
+        "cotta: HCRPL's parts to apply to the teacher's labels, from calibrate, ensemble and balance, with commas.",
+    )
+    seed: int = setting(0, "For the methods that draw random numbers.", range=(0, 2**31 - 1))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        parse_size(self.input_size)
+        if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):
+            raise SettingError(f"device must be auto, cpu, cuda or cuda:N, not '{self.device}'")
+        for part in split_list(self.pseudo_labels):
+            if part not in (parts := ("calibrate", "ensemble", "balance")):
+                raise SettingError(unknown("pseudo-label part", part, parts))
+
+
+@dataclass(frozen=True)
+class NodeSettings(Checked):
+    state_file: str = setting("", "Where domains and what was learned are kept across restarts. Empty: nowhere.")
+    save_period: float = setting(60.0, "Seconds between saves of state_file.", range=(0.1, 86400), live=True)
+    adapt: bool = setting(True, "Learn from frames. Off, what was learned stays in use.", live=True)
+    domain_names: str = setting("", "Your own names for domains, as in '0=day, 3=tunnel'.", live=True)
+    cameras: str = setting("", "Names of several cameras, with commas. Each reads NAME/image and writes ~/NAME/...")
+    transport: str = setting(
+        "auto", "auto takes raw frames when they come, else compressed.", choices=("auto", "raw", "compressed")
+    )
+    stale_after: float = setting(2.0, "Seconds without a frame before a warning.", range=(0.1, 3600), live=True)
+    autostart: bool = setting(True, "Configure and activate without a lifecycle manager.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        parse_names(self.domain_names)
+        cameras = split_list(self.cameras)
+        if len(set(cameras)) < len(cameras) or not all(re.fullmatch(r"[A-Za-z]\w*", c, re.ASCII) for c in cameras):
+            raise SettingError(f"cameras must be distinct names of letters, digits and '_', not '{self.cameras}'")
+
+
+@dataclass(frozen=True)
+class Protocol(Checked):
+    protocol: str = setting(
+        "continual",
+        "continual: one condition after another. switching: a random one every 5 frames. mixed: every frame. "
+        "gradual: each corruption rises from severity 1 to its own, and falls again.",
+        choices=("continual", "switching", "mixed", "gradual"),
+    )
+    rounds: int = setting(1, "Times through the data, with no reset. CoTTA's protocol has 10.", range=(1, 1000))
+    conditions: str = setting("", "Folders in order, with commas; FOLDER:fog:4 adds a corruption. Empty: all.")
+    stride: int = setting(1, "Round r plays frames r, r + stride, and so on.", range=(1, 10**6))
+    min_share: float = setting(0.0, "Leave out classes with no more than this share of the pixels.", range=(0, 0.5))
+
+
+def describe_limits(spec: Field[Any]) -> str:
+    limits = spec.metadata["range"]
+    return f"{limits[0]} to {limits[1]}" if limits else ", ".join(spec.metadata["choices"])
+
+
+def parse_size(text: str) -> tuple[int, int] | None:
+    if not text.strip():
+        return None
+    match = re.fullmatch(r"\s*(\d{1,9})\s*[xX×]\s*(\d{1,9})\s*", text)
+    if not match or not all(SIDES[0] <= int(side) <= SIDES[1] for side in match.groups()):
+        raise SettingError(f"a size is WIDTHxHEIGHT, each from {SIDES[0]} to {SIDES[1]}, not '{text}'")
+    return int(match[1]), int(match[2])
+
+
+def parse_names(text: str) -> dict[int, str]:
+    matches = [re.fullmatch(r"(\d{1,9})\s*[=:]\s*(\S.*)", entry) for entry in split_list(text)]
+    if not all(matches):
+        raise SettingError(f"domain names are written as '0=day, 3=tunnel', not '{text}'")
+    return {int(match[1]): match[2] for match in matches if match}
+
+
+def split_list(text: str) -> list[str]:
+    return [entry.strip() for entry in text.split(",") if entry.strip()]
+
+
+def _as_typed(value: Any) -> Any:
+    if isinstance(value, tuple | list):
+        return "x".join(map(str, value))
+    return str(value) if isinstance(value, Path) else value
+
+
+def settings_page() -> str:
+    """docs/settings.md, which `make docs` writes."""
+    sections = {
+        Settings: "Everywhere\n\nNode parameters, keywords of `Segmenter`, and flags such as `--input-size`.",
+        NodeSettings: "The node alone\n\n`tta-ros run` takes `--state-file` too.",
+        Protocol: "`tta-ros eval`",
+    }
+    lines = ["# Settings", "", "Generated from `tta_ros/config.py`. A *live* setting can change while the node runs."]
+    for kind, heading in sections.items():
+        lines += ["", f"## {heading}", "", "| name | default | values | meaning |", "|---|---|---|---|"]
+        for spec in fields(kind):
+            default, live = "" if spec.default == "" else f"`{spec.default}`", " *Live.*" * spec.metadata["live"]
+            lines.append(f"| `{spec.name}` | {default} | {describe_limits(spec)} | {spec.metadata['help']}{live} |")
+    return "\n".join(lines) + "\n"

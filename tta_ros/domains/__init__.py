@@ -1,0 +1,1 @@
+"""Recognising a condition, and keeping what was learned about it."""

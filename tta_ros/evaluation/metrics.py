@@ -1,0 +1,36 @@
+"""Scores for masks and for domain labels."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable
+
+import numpy as np
+
+
+def confusion(label: np.ndarray, mask: np.ndarray, class_count: int) -> np.ndarray:
+    """Pixel counts, true class by predicted class. Labels past the last class are ignored."""
+    pairs = np.bincount((label.astype(np.uint16) * class_count + mask).ravel(), minlength=class_count**2)
+    return pairs[: class_count**2].reshape(class_count, class_count)
+
+
+def class_iou(counts: np.ndarray, min_share: float = 0.0) -> dict[int, float]:
+    """Percent, for the classes that have more than `min_share` of the labelled pixels."""
+    hits, truth = counts.diagonal(), counts.sum(1)
+    union = truth + counts.sum(0) - hits
+    return {int(c): float(100 * hits[c] / union[c]) for c in np.flatnonzero(truth > min_share * truth.sum())}
+
+
+def mean_iou(counts: np.ndarray, min_share: float = 0.0) -> float:
+    return mean(class_iou(counts, min_share).values())
+
+
+def mean(values: Iterable[float]) -> float:
+    known = [value for value in values if not np.isnan(value)]
+    return sum(known) / len(known) if known else float("nan")
+
+
+def purity(conditions: Iterable[Hashable], domains: Iterable[int]) -> float:
+    """The share of frames whose condition is the commonest in their domain."""
+    members: dict[int, Counter[Hashable]] = defaultdict(Counter)
+    for condition, domain in zip(conditions, domains, strict=True):
+        members[domain][condition] += 1
+    return sum(max(counts.values()) for counts in members.values()) / sum(c.total() for c in members.values())

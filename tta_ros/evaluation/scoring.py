@@ -1,0 +1,85 @@
+"""Playing a protocol to several segmenters. They are given pixels and nothing else."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import cv2
+import numpy as np
+
+from tta_ros.evaluation.metrics import class_iou, confusion, mean, mean_iou, purity
+from tta_ros.evaluation.protocols import Shot
+from tta_ros.frames.drawing import overlay
+from tta_ros.frames.overlap import in_background
+from tta_ros.segmenter import Segmenter
+
+WINDOW = 20  # frames in each point of mIoU over time
+PICTURE_WIDTH = 320
+
+
+class Score:
+    def __init__(self, segmenter: Segmenter, min_share: float) -> None:
+        self.segmenter, self._min_share = segmenter, min_share
+        self.pictures: dict[str, np.ndarray] = {}  # each condition's last frame
+        self._counts: dict[str, dict[int, Any]] = defaultdict(lambda: defaultdict(int))
+        self._window: list[np.ndarray] = []
+        self._over_time: list[float] = []
+        self._conditions: list[str] = []
+        self._domains: list[int] = []
+        self._names: dict[int, str] = {}
+        self._seconds = 0.0
+
+    def play(self, shot: Shot, rgb: np.ndarray, label: np.ndarray) -> None:
+        if not self._domains:
+            self.segmenter.warm_up((rgb.shape[1], rgb.shape[0]))
+        started = time.perf_counter()
+        result = self.segmenter(rgb)
+        self.segmenter.wait()
+        self._seconds += time.perf_counter() - started
+        counts = confusion(label, result.mask, len(self.segmenter.classes))
+        self._counts[shot.condition][shot.round] += counts
+        self._window.append(counts)
+        if len(self._window) == WINDOW:
+            self._over_time.append(mean_iou(np.sum(self._window, axis=0), self._min_share))
+            self._window.clear()
+        self._conditions.append(shot.condition)
+        self._domains.append(result.domain)
+        self._names[result.domain] = result.domain_name
+        size = (PICTURE_WIDTH, max(1, PICTURE_WIDTH * rgb.shape[0] // rgb.shape[1]))
+        small, mask = (cv2.resize(a, size, interpolation=cv2.INTER_NEAREST) for a in (rgb, result.mask))
+        self.pictures[shot.condition] = overlay(small, mask, self.segmenter.classes, result.domain_name)
+
+    def summary(self) -> dict[str, Any]:
+        """Every mean is over conditions and rounds, each weighing the same."""
+        table = {c: [mean_iou(n, self._min_share) for n in rounds.values()] for c, rounds in self._counts.items()}
+        ious = [class_iou(counts, self._min_share) for rounds in self._counts.values() for counts in rounds.values()]
+        names = self.segmenter.classes.names
+        return {
+            "miou": mean(value for values in table.values() for value in values),
+            "by_condition": {condition: mean(values) for condition, values in table.items()},
+            "by_round": [mean(values) for values in zip(*table.values(), strict=True)],
+            "by_condition_and_round": table,
+            "by_class": {names[c]: mean(iou[c] for iou in ious if c in iou) for c in sorted(set().union(*ious))},
+            "purity": purity(self._conditions, self._domains),
+            "domains": len(self.segmenter.domains),
+            "rollbacks": self.segmenter.guard.rollbacks,
+            "learner_fault": self.segmenter.learner_fault,
+            "fps": len(self._domains) / self._seconds,
+            "over_time": self._over_time,
+            "timeline": {"conditions": self._conditions, "domains": self._domains, "names": self._names},
+        }
+
+
+def evaluate(scores: Mapping[str, Score], shots: Iterable[Shot], seed: int) -> dict[str, dict[str, Any]]:
+    """Each method's summary, with its change from `frozen`, which must be among them."""
+    class_count = len(scores["frozen"].segmenter.classes)
+    for shot, rgb, label in in_background(lambda shot: (shot, *shot.read(class_count, seed)), shots):
+        for score in scores.values():
+            score.play(shot, rgb, label)
+    summaries = {method: score.summary() for method, score in scores.items()}
+    frozen = summaries["frozen"]
+    for summary in summaries.values():
+        summary["change"] = summary["miou"] - frozen["miou"]
+        summary["change_by_condition"] = {c: v - frozen["by_condition"][c] for c, v in summary["by_condition"].items()}
+    return summaries

@@ -1,0 +1,121 @@
+"""Timing one case through one interface. Each runs in a fresh process, so start-up and memory are its own."""
+
+import itertools
+import multiprocessing
+import re
+import subprocess
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import asdict
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from tta_ros.config import Settings
+from tta_ros.frames.folders import encode
+from tta_ros.frames.simulation import simulate
+
+CONDITIONS = ("fog", "snow")
+CAMERA_RATE = 30.0
+METRES_A_FRAME = 0.45  # 50 km/h at the camera's rate
+SETTLING_METRES = 3.0
+Figures = dict[str, float]
+
+
+class Case(NamedTuple):
+    interface: str  # plain, api, run or node
+    settings: Settings
+    size: tuple[int, int]
+    frames: int
+    settle: int  # untimed frames of each condition before the timed ones
+
+
+def measure(case: Case) -> Figures:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit({"run": _time_run, "node": _time_node}.get(case.interface, _time_calls), case).result()
+
+
+def _drive(case: Case) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """The untimed frames, of which there is at least one, and the timed."""
+    settling = simulate(CONDITIONS, case.settle, SETTLING_METRES) if case.settle else simulate(CONDITIONS[:1], 1)
+    timed = simulate(CONDITIONS, -(-case.frames // len(CONDITIONS)), METRES_A_FRAME)
+    return [cv2.resize(f.rgb, case.size) for f in settling], [cv2.resize(f.rgb, case.size) for f in timed]
+
+
+def _time_calls(case: Case) -> Figures:
+    untimed, timed = _drive(case)
+    frames_mb, started = _peak_mb(), time.perf_counter()
+    import torch
+
+    from tta_ros.evaluation.plain import plain_version
+    from tta_ros.segmenter import Segmenter
+
+    model = plain_version(case.settings) if case.interface == "plain" else Segmenter(**asdict(case.settings))
+    on_gpu, latencies, ends, steps = model.device.type == "cuda", [], [], []
+    for rgb in untimed + timed:
+        called = time.perf_counter()
+        model.predict(rgb)
+        latencies.append(time.perf_counter() - called)
+        model.learn()
+        if on_gpu:
+            torch.cuda.synchronize(model.device)
+        ends.append(time.perf_counter())
+        steps.append(model.steps)
+    return {
+        **_percentiles(latencies[len(untimed) :]),
+        "rate_hz": len(timed) / (ends[-1] - ends[len(untimed) - 1]),
+        "steps": steps[-1] - steps[len(untimed) - 1],
+        "peak_mb": torch.cuda.max_memory_reserved(model.device) / 1e6 if on_gpu else _peak_mb() - frames_mb,
+        "startup_s": ends[0] - started,
+    }
+
+
+def _time_run(case: Case) -> Figures:
+    from tta_ros.frames.sources import open_recording
+    from tta_ros.offline import segment_recording
+    from tta_ros.segmenter import Segmenter
+
+    (untimed, timed), segmenter = _drive(case), Segmenter(**asdict(case.settings))
+    for rgb in untimed:
+        segmenter(rgb)
+    with tempfile.TemporaryDirectory() as scratch:
+        for index, rgb in enumerate(timed):
+            Path(scratch, f"{index}.jpg").write_bytes(encode(rgb, ".jpg"))
+        started = time.perf_counter()
+        segment_recording(segmenter, open_recording(Path(scratch)).frames, CAMERA_RATE, Path(scratch, "out"))
+        return {"rate_hz": len(timed) / (time.perf_counter() - started)}
+
+
+def _time_node(case: Case) -> Figures:
+    """A camera that does not wait for answers. Latency runs from publishing a frame to receiving its mask."""
+    from tta_ros.ros.client import Client, node_process
+    from tta_ros.ros.loopback import isolate
+
+    isolate()
+    (untimed, timed), started = _drive(case), time.perf_counter()
+    node = node_process("-r", "__ns:=/bench", log=subprocess.DEVNULL, **asdict(case.settings))
+    with node as process, Client("/bench", process) as client:
+        client.connect()
+        client.segment(untimed[0])
+        startup = time.perf_counter() - started
+        for rgb in itertools.chain(untimed[1:], untimed[-1:]):  # once more, so that no learning is left under way
+            client.segment(rgb)
+        answers = client.stream(timed, CAMERA_RATE)
+        arrivals, latencies = zip(*answers, strict=True)
+        return {
+            **_percentiles(list(latencies)),
+            "rate_hz": (len(answers) - 1) / max(arrivals[-1] - arrivals[0], 1e-9),
+            "dropped": len(timed) - len(answers),
+            "startup_s": startup,
+        }
+
+
+def _percentiles(seconds: list[float]) -> Figures:
+    return {f"p{rank}_ms": float(1000 * np.percentile(seconds, rank)) for rank in (50, 99)}
+
+
+def _peak_mb() -> float:
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1000

@@ -1,0 +1,32 @@
+"""Writing results without ever losing what was there."""
+
+import fcntl
+import os
+from pathlib import Path
+
+from tta_ros.errors import DataError
+
+
+def refuse_existing(path: Path, overwrite: bool) -> None:
+    occupied = any(path.iterdir()) if path.is_dir() else path.exists()
+    if occupied and not overwrite:
+        raise DataError(f"{path} already exists: choose another path, or pass --overwrite")
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """After a crash or a full disk, the path holds either its old content or the new, whole."""
+    path = path.resolve()  # write through a symlink instead of replacing it
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.draft")  # one name, so that crashes leave no litter
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+        os.fsync(folder)  # the rename itself must survive a power cut
+    finally:
+        draft.unlink(missing_ok=True)
+        os.close(folder)

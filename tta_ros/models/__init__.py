@@ -1,0 +1,1 @@
+"""Segmentation networks, their norm layers and their source profiles."""

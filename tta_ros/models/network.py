@@ -1,0 +1,122 @@
+"""Any segmentation model behind one call: image and norm set in, logits out."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from tta_ros.classes import IGNORE, Classes
+from tta_ros.errors import ModelError
+from tta_ros.models.card import Card, Size
+from tta_ros.models.norms import Norm, Tap, replace_norms
+from tta_ros.models.weights import fingerprint
+
+
+class _DeepEnough(Exception):
+    pass
+
+
+class Network(nn.Module):
+    source: Tensor  # 2 x channels: every norm layer's scale and shift, as trained
+    pixel_scale: Tensor
+    pixel_shift: Tensor
+
+    def __init__(self, body: nn.Module, card: Card) -> None:
+        super().__init__()
+        self.body = body.cpu().float().eval().requires_grad_(False)
+        self.card = card
+        self.fingerprint = fingerprint(body)
+        self.precision = torch.float32
+        probe = torch.zeros(1, 3, 64, 64)
+        self.classes = _classes(card, logits_of(body(probe)))
+        self.norms = replace_norms(body, probe)
+        self.register_buffer("source", torch.cat([torch.empty(2, 0), *(norm.source for norm in self.norms)], dim=1))
+        mean, std = torch.tensor([card.mean, card.std], dtype=torch.float32).view(2, 3, 1, 1)
+        self.register_buffer("pixel_scale", 1 / (255 * std))
+        self.register_buffer("pixel_shift", -mean / std)
+
+    def place(self, device: torch.device, precision: torch.dtype, *, weights_learn: bool = False) -> None:
+        """Frozen weights are cast once. Weights that learn stay in float32, and autocast casts them per call."""
+        self.precision = precision
+        self.to(device)
+        for layer in self.body.modules():
+            if isinstance(layer, nn.Conv2d):
+                layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
+            if isinstance(layer, nn.Conv2d | nn.Linear):
+                layer.to(torch.float32 if weights_learn else precision)
+
+    def preprocess(self, frame: Tensor, size: Size) -> Tensor:
+        """Height x width x 3 bytes to a normalised batch of one, channels last."""
+        image = frame[None].permute(0, 3, 1, 2)
+        if image.shape[2:] != size[::-1]:
+            bytes_resize = frame.device.type == "cpu"  # several times faster there; CUDA has no such kernel
+            image = F.interpolate(image if bytes_resize else image.float(), size[::-1], mode="bilinear", antialias=True)
+        return torch.addcmul(self.pixel_shift, image.float(), self.pixel_scale)
+
+    def forward(
+        self,
+        image: Tensor,
+        norm_set: Tensor | None = None,
+        *,
+        frame_statistics: bool = False,
+        tap: Tap | None = None,
+        weights: dict[str, Tensor] | None = None,
+    ) -> Tensor:
+        """Float32 logits, at whatever size the model makes them. With only `image`, this is the frozen model."""
+        widths = [norm.source.shape[1] for norm in self.norms]
+        scales, shifts = (
+            row.split(widths) if widths else () for row in (self.source if norm_set is None else norm_set)
+        )
+        for norm, scale, shift in zip(self.norms, scales, shifts, strict=True):
+            # Past nn.Module's __setattr__, which is slow enough to show on a frame.
+            norm.__dict__.update(scale=scale, shift=shift, frame_statistics=frame_statistics, tap=tap)
+        image = image.contiguous(memory_format=torch.channels_last)
+        reduced = self.precision != torch.float32
+        with torch.autocast(image.device.type, self.precision if reduced else None, reduced, cache_enabled=False):
+            output = torch.func.functional_call(self.body, weights, image) if weights else self.body(image)
+        return logits_of(output).float()
+
+    def early_features(self, image: Tensor, depth: int) -> list[Tensor]:
+        """Samples of the frozen model's first norm layers. The rest of it does not run."""
+        features: list[Tensor] = []
+
+        def record(norm: Norm, x: Tensor) -> Tensor:
+            features.append(norm.standardised(x))
+            if len(features) == depth:
+                raise _DeepEnough
+            return norm.plain(x)
+
+        if self.norms:
+            with suppress(_DeepEnough):
+                self(image, tap=record)
+        return features
+
+    def per_channel(self, values: Sequence[float]) -> Tensor:
+        """Spread one value for each norm layer over its channels."""
+        flat = [value for value, norm in zip(values, self.norms, strict=True) for _ in range(norm.source.shape[1])]
+        return self.source.new_tensor(flat)
+
+    def enlarge(self, maps: Tensor, size: Size) -> Tensor:
+        return F.interpolate(maps, size[::-1], mode="bilinear", align_corners=self.card.align_corners)
+
+
+def logits_of(output: Any) -> Tensor:
+    if isinstance(output, Mapping):
+        output = output.get("logits", output.get("out"))
+    elif isinstance(output, tuple | list):
+        output = output[0]
+    if not isinstance(output, Tensor) or output.ndim != 4:
+        raise ModelError("the model must return logits shaped batch x classes x height x width")
+    return output
+
+
+def _classes(card: Card, logits: Tensor) -> Classes:
+    count = logits.shape[1]
+    if not 2 <= count <= IGNORE:
+        raise ModelError(f"the model has {count} classes; masks hold 2 to {IGNORE}")
+    if card.classes and len(card.classes) != count:
+        raise ModelError(f"the model has {count} classes, but {len(card.classes)} are named")
+    return card.classes or Classes.unnamed(count)

@@ -1,0 +1,148 @@
+"""Norm layers that take their scale and shift from outside, so that a whole norm set is one flat tensor."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+SAMPLES = 1024  # positions that a layer's moments are taken from
+
+Tap = Callable[["Norm", Tensor], Tensor]  # stands in for each layer's forward pass, to watch or correct it
+
+
+def sample(rows: Tensor) -> Tensor:
+    """A fixed, even scatter of a positions x channels tensor. A plain stride would lock onto image columns."""
+    count = rows.shape[0]
+    if count > SAMPLES:
+        rows = rows[torch.arange(SAMPLES, device=rows.device) * (int(0.618034 * count) | 1) % count]
+    return rows.float()
+
+
+def positions(features: Tensor, channel_axis: int = 1) -> Tensor:
+    return features.movedim(channel_axis, -1).flatten(0, -2)
+
+
+def moments(rows: Tensor) -> Tensor:
+    """Each channel's mean and mean square. Unlike variances, these average over frames."""
+    return torch.stack([rows.mean(0), rows.square().mean(0)])
+
+
+def products(rows: Tensor) -> Tensor:
+    """The mean product of each pair of channels and a constant 1: means and covariance, in a form that averages."""
+    rows = F.pad(rows, (0, 1), value=1.0)
+    with torch.autocast(rows.device.type, enabled=False):
+        return rows.T @ rows / len(rows)
+
+
+def variance(moments: Tensor) -> Tensor:
+    return (moments[1] - moments[0].square()).clamp_min(0)
+
+
+class Norm(nn.Module):
+    scale: Tensor
+    shift: Tensor
+    channel_axis = 1
+
+    def __init__(self, layer: Any, channels: int) -> None:
+        super().__init__()
+        self.eps = layer.eps
+        self.source = torch.stack([
+            torch.ones(channels) if layer.weight is None else layer.weight.detach(),
+            torch.zeros(channels) if layer.bias is None else layer.bias.detach(),
+        ])  # fmt: skip
+        self.name, self.index = "", 0
+        self.span = slice(0, channels)  # its place in a flat norm set
+        self.tap: Tap | None = None
+        self.frame_statistics = False
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.tap(self, x) if self.tap else self.plain(x)
+
+    def plain(self, x: Tensor) -> Tensor:
+        return self.normalise(x, self.scale, self.shift)
+
+    def inputs(self, x: Tensor) -> Tensor:
+        """A sample of the layer's input, as positions x channels."""
+        return sample(positions(x, self.channel_axis))
+
+    def normalise(self, x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def standardised(self, x: Tensor) -> Tensor:
+        """A sample of the activations before scale and shift, as positions x channels."""
+        raise NotImplementedError
+
+
+class BatchNorm(Norm):
+    mean: Tensor
+    var: Tensor
+
+    def __init__(self, layer: Any) -> None:
+        super().__init__(layer, layer.num_features)
+        self.register_buffer("mean", layer.running_mean)
+        self.register_buffer("var", layer.running_var)
+
+    def normalise(self, x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+        if self.frame_statistics and x.shape[2:].numel() > 1:  # one value after global pooling has no variance
+            return F.batch_norm(x, None, None, scale, shift, training=True, eps=self.eps)
+        return F.batch_norm(x, self.mean, self.var, scale, shift, eps=self.eps)
+
+    def standardised(self, x: Tensor) -> Tensor:
+        return (self.inputs(x) - self.mean) * (self.var + self.eps).rsqrt()
+
+
+class LayerNorm(Norm):
+    channel_axis = -1
+
+    def __init__(self, layer: nn.LayerNorm) -> None:
+        super().__init__(layer, layer.normalized_shape[0])
+
+    def normalise(self, x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+        return F.layer_norm(x, scale.shape, scale.to(x.dtype), shift.to(x.dtype), self.eps)
+
+    def standardised(self, x: Tensor) -> Tensor:
+        return F.layer_norm(self.inputs(x), x.shape[-1:], eps=self.eps)
+
+
+class GroupNorm(Norm):
+    def __init__(self, layer: nn.GroupNorm) -> None:
+        super().__init__(layer, layer.num_channels)
+        self.groups = layer.num_groups
+
+    def normalise(self, x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+        return F.group_norm(x, self.groups, scale.to(x.dtype), shift.to(x.dtype), self.eps)
+
+    def standardised(self, x: Tensor) -> Tensor:
+        return self.inputs(F.group_norm(x, self.groups, eps=self.eps))
+
+
+def _stand_in(layer: nn.Module) -> Norm | None:
+    """Exact types only: a subclass may do more than normalise, and is left frozen."""
+    if type(layer) in (nn.BatchNorm2d, nn.SyncBatchNorm) and layer.running_mean is not None:
+        return BatchNorm(layer)
+    if type(layer) is nn.LayerNorm and len(layer.normalized_shape) == 1:
+        return LayerNorm(layer)
+    return GroupNorm(layer) if type(layer) is nn.GroupNorm else None
+
+
+def replace_norms(body: nn.Module, probe: Tensor) -> list[Norm]:
+    """Swap in our layers wherever `probe` passes through one exactly once. Returns them in running order."""
+    calls: list[nn.Module] = []
+    hooks = [layer.register_forward_pre_hook(lambda layer, _: calls.append(layer)) for layer in body.modules()]
+    with torch.no_grad():
+        body(probe)
+    for hook in hooks:
+        hook.remove()
+    norms = {layer: norm for layer in calls if calls.count(layer) == 1 and (norm := _stand_in(layer))}
+    for name, layer in list(body.named_modules()):
+        if layer in norms:
+            parent, _, child = name.rpartition(".")
+            setattr(body.get_submodule(parent), child, norms[layer])
+            norms[layer].name = name
+    start = 0
+    for index, norm in enumerate(norms.values()):
+        norm.index, norm.span = index, slice(start, start + norm.source.shape[1])
+        start = norm.span.stop
+    return list(norms.values())

@@ -1,0 +1,67 @@
+"""Segmenting a recording into a folder."""
+
+import csv
+import logging
+from collections.abc import Iterable
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from tta_ros.errors import DataError, FrameError
+from tta_ros.frames.drawing import overlay
+from tta_ros.frames.folders import write_png
+from tta_ros.frames.overlap import in_background
+from tta_ros.frames.sources import Frame
+from tta_ros.frames.videos import VideoWriter
+from tta_ros.segmenter import Result, Segmenter
+
+COLUMNS = ("frame", "stamp_ns", "domain", "domain_name", "distance", "confidence", "error")
+
+
+def segment_recording(segmenter: Segmenter, frames: Iterable[Frame], rate: float, out: Path) -> tuple[int, int]:
+    """Write masks, a table and a video. Returns how many frames were segmented, and how many were bad."""
+    video, table = VideoWriter(out / "overlay.mp4", rate), out / "frames.csv"
+    _remove_earlier_masks(table)
+
+    def write(frame: Frame, rgb: np.ndarray | FrameError, result: Result | None) -> dict[str, object]:
+        row = {"frame": _as_text(frame.name), "stamp_ns": frame.stamp_ns}
+        if isinstance(rgb, FrameError) or result is None:
+            logging.getLogger("tta_ros").warning("Skipped frame %s: %s", frame.name, rgb)
+            return {**row, "error": _as_text(str(rgb))}
+        write_png(out / "masks" / f"{frame.name}.png", result.mask)
+        video.write(overlay(rgb, result.mask, segmenter.classes, result.domain_name))
+        figures = {
+            "distance": f"{result.distance:.5f}",
+            "confidence": f"{result.confidence[::4, ::4].mean() / 255:.3f}",
+        }
+        return {**row, "domain": result.domain, "domain_name": _as_text(result.domain_name), **figures}
+
+    decoded = in_background(lambda frame: (frame, frame.try_read()), frames, threads=2)
+    segmented = ((frame, rgb, None if isinstance(rgb, FrameError) else segmenter(rgb)) for frame, rgb in decoded)
+    done = skipped = 0
+    out.mkdir(parents=True, exist_ok=True)
+    with closing(video), table.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
+        writer = csv.DictWriter(file, COLUMNS)
+        writer.writeheader()
+        for row in in_background(lambda item: write(*item), segmented):
+            writer.writerow(row)
+            done, skipped = done + ("error" not in row), skipped + ("error" in row)
+    if not done:
+        raise DataError("no frame could be read")
+    return done, skipped
+
+
+def _remove_earlier_masks(table: Path) -> None:
+    """Only those that an earlier run lists as its own."""
+    if table.exists():
+        with table.open(newline="", encoding="utf-8", errors="replace") as file:
+            listed = {row.get("frame") for row in csv.DictReader(file)}
+        for mask in table.parent.glob("masks/*.png"):
+            if _as_text(mask.stem) in listed:
+                mask.unlink()
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return f"'{cell}" if cell.startswith(tuple("=+-@\t\r")) else cell

@@ -1,0 +1,1 @@
+"""The ROS 2 node. Only this package imports rclpy."""

@@ -1,0 +1,141 @@
+"""The other end of the wire: starts a real node, plays it frames and collects its answers."""
+
+import itertools
+import json
+import signal
+import subprocess
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import IO, Any, TypeVar
+
+import numpy as np
+import rclpy
+from diagnostic_msgs.msg import DiagnosticArray
+from rclpy.context import Context
+from rclpy.executors import SingleThreadedExecutor
+from sensor_msgs.msg import Image
+from std_msgs.msg import Header
+
+from tta_ros.errors import TtaError
+from tta_ros.ros import qos
+from tta_ros.ros.messages import image_message
+
+T = TypeVar("T")
+PATIENCE = 120.0  # seconds
+
+
+@contextmanager
+def node_process(
+    *ros_arguments: str, log: IO[Any] | int | None = None, **parameters: Any
+) -> Iterator[subprocess.Popen]:
+    assignments = itertools.chain(*(("-p", f"{name}:={json.dumps(value)}") for name, value in parameters.items()))
+    command = [sys.executable, "-m", "tta_ros", "node", "--ros-args", *ros_arguments, *assignments]
+    with subprocess.Popen(command, stdout=log, stderr=log) as process:
+        try:
+            yield process
+        finally:
+            process.send_signal(signal.SIGINT)
+
+
+class Client:
+    """A camera and a listener for the node in `namespace`."""
+
+    def __init__(
+        self, namespace: str, process: subprocess.Popen | None = None, camera: str = "", reliable: bool = True
+    ) -> None:
+        self._process, self._context = process, Context()
+        self._context.init(args=[])
+        self.node = rclpy.create_node("client", namespace=namespace, context=self._context)
+        self._executor = SingleThreadedExecutor(context=self._context)
+        self._executor.add_node(self.node)
+        prefix = f"{camera}/" if camera else ""
+        self.camera = self.node.create_publisher(Image, f"{prefix}image", qos.camera(reliable))
+        self.masks = self.listen(Image, f"segmentation/{prefix}mask")
+        self.domains = self.listen(DiagnosticArray, f"segmentation/{prefix}domain")
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._executor.shutdown()
+        self.node.destroy_node()
+        self._context.shutdown()
+
+    def listen(self, kind: Any, topic: str, profile: Any = qos.EVENTS) -> deque[Any]:
+        inbox: deque[Any] = deque(maxlen=100)
+        self.node.create_subscription(kind, topic, lambda message: inbox.append(message), profile)
+        return inbox
+
+    def spin(self, seconds: float) -> None:
+        """Take in at most one message."""
+        self._executor.spin_once(timeout_sec=max(seconds, 0))
+
+    def wait(self, condition: Callable[[], T], seconds: float = PATIENCE) -> T:
+        deadline = time.monotonic() + seconds
+        while not (outcome := condition()):
+            if self._process and self._process.poll() is not None:
+                raise TtaError(f"the node ended with status {self._process.returncode}")
+            if time.monotonic() > deadline:
+                raise TtaError(f"the node did not answer within {seconds:.0f} s")
+            self.spin(0.02)
+        return outcome
+
+    def header(self) -> Header:
+        return Header(stamp=self.node.get_clock().now().to_msg(), frame_id="camera")
+
+    def connect(self) -> None:
+        self.wait(self.camera.get_subscription_count)
+
+    def exchange(self, message: Any, publisher: Any = None) -> tuple[Any, Any]:
+        """Send a frame, and return the mask and domain messages that carry its header."""
+
+        def answers() -> list[Any]:
+            return [m for inbox in (self.masks, self.domains) for m in inbox if m.header == message.header]
+
+        self.masks.clear()
+        self.domains.clear()
+        resend_at = 0.0
+
+        def answered() -> bool:
+            nonlocal resend_at
+            if time.monotonic() > resend_at:  # either end may not have discovered the other yet
+                (publisher or self.camera).publish(message)
+                resend_at = time.monotonic() + 3
+            return all(any(m.header == message.header for m in inbox) for inbox in (self.masks, self.domains))
+
+        self.wait(answered)
+        return answers()[0], answers()[-1]
+
+    def segment(self, rgb: np.ndarray) -> tuple[np.ndarray, dict[str, str]]:
+        """The mask, and the domain's id, name and distance."""
+        mask, domain = self.exchange(image_message(rgb, self.header()))
+        pixels = np.frombuffer(mask.data, np.uint8).reshape(mask.height, mask.width)
+        return pixels, {pair.key: pair.value for pair in domain.status[0].values}
+
+    def stream(self, frames: Iterable[np.ndarray], rate: float) -> list[tuple[float, float]]:
+        """Publish like a camera, waiting for nothing. Returns each mask's time of arrival and its latency."""
+        answers: list[tuple[float, float]] = []
+
+        def collect() -> Any:
+            """The header of the newest mask."""
+            header = None
+            while self.masks:
+                header, now = self.masks.popleft().header, self.node.get_clock().now().nanoseconds / 1e9
+                answers.append((now, now - header.stamp.sec - header.stamp.nanosec / 1e9))
+            return header
+
+        self.masks.clear()
+        due = time.monotonic()
+        for rgb in frames:
+            while (early := due - time.monotonic()) > 0:
+                self.spin(early)
+                collect()
+            message = image_message(rgb, self.header())
+            message.header = self.header()
+            self.camera.publish(message)
+            due += 1 / rate
+        self.wait(lambda: collect() == message.header)
+        return answers

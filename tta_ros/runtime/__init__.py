@@ -1,0 +1,1 @@
+"""How a step runs: on which device, how precisely, and how often."""
