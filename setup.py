@@ -25,7 +25,7 @@ setup(
         "matplotlib>=3.6",
         "numpy>=1.21",
         "opencv-python-headless>=4.5",
-        "pillow>=9.4",
+        "pillow>=10",
         "rosbags>=0.11",
         "safetensors>=0.4",
         "segmentation-models-pytorch>=0.5",

@@ -1,13 +1,14 @@
 """The segmentation node, with RViz and a bag if asked for."""
 
-import os
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from ament_index_python.packages import get_package_share_directory
 from launch.actions import DeclareLaunchArgument, ExecuteProcess, OpaqueFunction, RegisterEventHandler, Shutdown
 from launch.event_handlers import OnProcessIO
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
+
+from tta_ros.ros.transport import for_large_images
 
 from launch import LaunchDescription
 
@@ -28,7 +29,6 @@ ARGUMENTS = {
     "bag": ("", "A bag to play once the model is warm."),
 }
 PARAMETERS = ("model", "method", "device", "input_size", "profile", "state_file")
-FAST_DDS = ("FASTDDS_DEFAULT_PROFILES_FILE", "FASTRTPS_DEFAULT_PROFILES_FILE")
 
 
 def generate_launch_description():
@@ -42,10 +42,7 @@ def generate_launch_description():
 def actions(context):
     given = {name: context.launch_configurations[name] for name in ARGUMENTS}
     namespace, image = given["namespace"] or None, given["image"]
-    # Large images get lost without this profile. One that the user has set stays.
-    environment = dict.fromkeys(FAST_DDS, str(CONFIG / "fastdds.xml"))
-    if any(name in os.environ for name in FAST_DDS):
-        environment = {}
+    environment = for_large_images(CONFIG / "fastdds.xml")
     overrides = {name: ParameterValue(given[name], value_type=str) for name in PARAMETERS if given[name]}
     clock = {"use_sim_time": is_true(given, "use_sim_time")} if given["use_sim_time"] else {}
     node = Node(
@@ -66,8 +63,7 @@ def actions(context):
         )
     if given["bag"]:
         # `tta-ros bag` writes /image. Whatever the node listens to, that is where it goes.
-        topic = image if image.startswith("/") else "/".join(["", *given["namespace"].split("/"), image])
-        topic = "/" + "/".join(filter(None, topic.split("/")))
+        topic = PurePosixPath("/", given["namespace"], image)
         command = ["ros2", "bag", "play", find(given["bag"]), "--delay", "1", "--read-ahead-queue-size", "30"]
         command += ["--clock", "100"] * clock.get("use_sim_time", False)
         command += ["--remap", f"/image:={topic}", f"/image/compressed:={topic}/compressed"]

@@ -6,7 +6,7 @@ from hypothesis import settings
 
 from tta_ros.cli.main import main
 from tta_ros.frames.folders import write_png
-from tta_ros.ros.loopback import isolate
+from tta_ros.ros.transport import isolate
 
 isolate()
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)

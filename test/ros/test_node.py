@@ -3,11 +3,13 @@
 import itertools
 import signal
 import time
+import weakref
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from cameras import BAYER, EXACT, GREY, YUV, file_bytes, raw_fields
 from diagnostic_msgs.msg import DiagnosticArray
 from helpers import frames
@@ -27,7 +29,7 @@ from tta_ros.ros import qos
 from tta_ros.ros.client import Client, node_process
 from tta_ros.ros.health import ERROR, WARN
 from tta_ros.ros.messages import image_message
-from tta_ros.ros.node import READY
+from tta_ros.ros.node import READY, SegmentationNode
 from tta_ros.ros.parameters import SPECS
 
 CLEAR, NIGHT = frames("clear"), frames("night")
@@ -246,13 +248,13 @@ def test_several_cameras_and_their_memory_across_a_restart(tmp_path):
         assert np.array_equal(mask, last)
 
 
-def test_the_lifecycle_a_damaged_state_file_and_a_rollback(tmp_path):
+def test_the_lifecycle_and_a_damaged_state_file(tmp_path):
     (state := tmp_path / "state").write_text("precious")
     with running(tmp_path, autostart=False, model="gone.pth", state_file=str(state)) as rig:
         assert rig.call(GetState, "get_state").current_state.label == "unconfigured"
         assert not rig.change_state("configure")
         assert "gone.pth" in rig.status("", lambda status: status["level"] == ERROR)["text"]
-        for name, value in (("model", "starter"), ("method", "tent"), ("learning_rate", 1.0)):
+        for name, value in (("model", "starter"), ("method", "tent")):
             assert rig.set(name, value).successful
         assert all(rig.change_state(label) for label in ("configure", "activate"))
         for rgb in CLEAR:
@@ -260,7 +262,6 @@ def test_the_lifecycle_a_damaged_state_file_and_a_rollback(tmp_path):
         status = rig.status("adaptation")
         assert status["level"] == ERROR
         assert "damaged" in status["text"]
-        assert "rolled back" in status["text"]
         assert not rig.call(Trigger, "save_state").success
         assert rig.change_state("deactivate")
         rig.wait(lambda: not rig.camera.get_subscription_count())
@@ -276,3 +277,40 @@ def test_a_failure_to_start_is_one_line_and_status_1(tmp_path):
         assert rig.process.wait(120) == 1
         assert "no such GPU" in rig.log.read_text()
         assert "Traceback" not in rig.log.read_text()
+
+
+def test_a_rollback_and_a_failed_learner_show_in_diagnostics_and_cleanup_frees_the_model():
+    """In this process, to reach in and do the damage."""
+
+    def run_out_of_memory(module, inputs, output):
+        if output.requires_grad:
+            torch.empty(2**60)
+
+    with Rig(next(NAMESPACES), None, None) as rig:
+        overrides = [Parameter("method", value="tent")]
+        node = SegmentationNode(namespace=rig.namespace, context=rig.node.context, parameter_overrides=overrides)
+        rig.node.executor.add_node(node)
+        node.trigger_configure()
+        node.trigger_activate()
+        rig.segment(CLEAR[0])
+        with node.engine.worker.paused():
+            node.engine.segmenter.method.state["norm_set"].fill_(torch.nan)
+        assert len(np.unique(rig.segment(CLEAR[1])[0])) > 3
+        status = rig.status("adaptation", lambda status: status["rollbacks"] == "1")
+        assert (status["level"], status["text"]) == (WARN, "rolled back: non-finite values")
+        node.engine.segmenter.method.network.body.register_forward_hook(run_out_of_memory)
+        assert all(rig.segment(rgb)[0].shape == (96, 160) for rgb in CLEAR[2:5])
+        status = rig.status("adaptation", lambda status: status["adaptation"] == "failed")
+        assert (status["level"], "alloc" in status["text"]) == (ERROR, True)
+        network = weakref.ref(node.engine.segmenter.method.network)
+        node.trigger_deactivate()
+        node.trigger_cleanup()
+        assert network() is None
+        node.destroy_node()
+
+
+def test_label_info(rig):
+    messages = pytest.importorskip("vision_msgs.msg")
+    inbox = rig.listen(messages.LabelInfo, "segmentation/label_info", qos.LATCHED)
+    classes = rig.wait(lambda: inbox)[0].class_map
+    assert (len(classes), classes[13].class_id, classes[13].class_name) == (19, 13, "car")

@@ -22,7 +22,7 @@ VIDEO_RATE = 8
 @options.flags(Settings, "model", "method", "device")
 def demo(out: Path, frames: int, overwrite: bool, **settings: Any) -> None:
     """Play a simulated drive through two real nodes, frozen and adapting."""
-    from tta_ros.ros.loopback import isolate
+    from tta_ros.ros.transport import isolate
     from tta_ros.ros.main import require_ros
 
     Settings.of(settings)

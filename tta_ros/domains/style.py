@@ -11,7 +11,8 @@ from tta_ros.models.norms import positions, sample
 DEPTH = 2  # deeper layers describe the scene more than the weather
 VARIANCE_FLOOR = 0.2  # or nearly flat channels, as in thick fog, swamp the distance
 DETAIL_FLOOR = 0.0025
-DETAIL_WEIGHT = 0.22  # of the first two channels together: the image's fine detail, across and down
+MEAN_WEIGHT = 0.4  # means swing with the camera's exposure, even within one condition
+DETAIL_WEIGHT = 0.15  # of the first two channels together: the image's fine detail, across and down
 
 
 def measure_style(network: Network, image: Tensor) -> Tensor:
@@ -21,7 +22,7 @@ def measure_style(network: Network, image: Tensor) -> Tensor:
     features = [sample(positions(image)), *network.early_features(image, DEPTH)]
     means = torch.cat([rows.mean(0) for rows in features])
     variances = torch.cat([rows.square().mean(0) for rows in features]) - means.square()
-    return torch.stack([F.pad(means, (2, 0)), torch.cat([detail.square() + DETAIL_FLOOR, variances + VARIANCE_FLOOR])])
+    return torch.stack([F.pad(MEAN_WEIGHT * means, (2, 0)), torch.cat([detail.square() + DETAIL_FLOOR, variances + VARIANCE_FLOOR])])
 
 
 def bhattacharyya(a: np.ndarray, b: np.ndarray) -> np.ndarray:

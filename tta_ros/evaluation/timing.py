@@ -92,7 +92,7 @@ def _time_run(case: Case) -> Figures:
 def _time_node(case: Case) -> Figures:
     """A camera that does not wait for answers. Latency runs from publishing a frame to receiving its mask."""
     from tta_ros.ros.client import Client, node_process
-    from tta_ros.ros.loopback import isolate
+    from tta_ros.ros.transport import isolate
 
     isolate()
     (untimed, timed), started = _drive(case), time.perf_counter()
