@@ -25,8 +25,8 @@ install: .venv/installed
 .venv/installed: setup.py
 	$(PYTHON) -m venv $(if $(HAS_ROS),--system-site-packages) .venv
 	touch .venv/COLCON_IGNORE
-	$(BIN)/python -m pip install --editable '.[dev$(if $(HAS_ROS),,$(comma)ros)]'
-	$(BIN)/python -m pip install --no-deps imagecorruptions-imaug
+	$(BIN)/python -m pip install --quiet --editable '.[dev$(if $(HAS_ROS),,$(comma)ros)]'
+	$(BIN)/python -m pip install --quiet --no-deps imagecorruptions-imaug
 	touch $@
 
 comma := ,

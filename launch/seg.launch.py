@@ -8,9 +8,8 @@ from launch.event_handlers import OnProcessIO
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
-from tta_ros.ros.transport import for_large_images
-
 from launch import LaunchDescription
+from tta_ros.ros.transport import for_large_images
 
 CONFIG = Path(get_package_share_directory("tta_ros"), "config")
 READY = b"Ready for frames"

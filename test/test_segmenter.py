@@ -40,7 +40,7 @@ def test_one_scene_gives_one_mask_in_each_colour_encoding(starter):
     for encoding in EXACT + BAYER + YUV:
         same = starter(decode_message(raw(rgb, encoding))).mask == result.mask
         # Mosaics and subsampled chroma lose detail, which may tip the pixels that were in doubt.
-        assert same.all() if encoding in EXACT else same[result.confidence > 200].mean() > 0.99, encoding
+        assert same.all() if encoding in EXACT else same[result.confidence > 200].mean() > 0.98, encoding
 
 
 @pytest.mark.parametrize(

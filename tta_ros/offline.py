@@ -38,7 +38,10 @@ def segment_recording(segmenter: Segmenter, frames: Iterable[Frame], rate: float
         return {**row, "domain": result.domain, "domain_name": _as_text(result.domain_name), **figures}
 
     decoded = in_background(lambda frame: (frame, frame.try_read()), frames, threads=2)
-    segmented = ((frame, rgb, None if isinstance(rgb, FrameError) else segmenter(rgb)) for frame, rgb in decoded)
+    segmented = (
+        (frame, rgb, None if isinstance(rgb, FrameError) else segmenter(rgb, stamp=(frame.stamp_ns or 0) / 1e9))
+        for frame, rgb in decoded
+    )
     done = skipped = 0
     out.mkdir(parents=True, exist_ok=True)
     with closing(video), table.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:

@@ -71,16 +71,17 @@ class Segmenter:
         self._pipelines = Pipelines(self.method, parse_size(self.settings.input_size))
         self.reset()
 
-    def __call__(self, rgb: np.ndarray, camera: str = "") -> Result:
-        result = self.predict(rgb, camera)
+    def __call__(self, rgb: np.ndarray, camera: str = "", stamp: float = 0.0) -> Result:
+        """Predict, then learn. Each `camera` is followed on its own. On video, give the frame's `stamp` in seconds."""
+        result = self.predict(rgb, camera, stamp)
         self.learn()
         return result
 
     @torch.inference_mode(False)  # callers wrap inference in it by habit, and it would rule out learning
-    def predict(self, rgb: np.ndarray, camera: str = "") -> Result:
-        """The half of a call that ends with the mask. Each `camera` is followed on its own."""
+    def predict(self, rgb: np.ndarray, camera: str = "", stamp: float = 0.0) -> Result:
+        """The half of a call that ends with the mask."""
         started, self._lesson = time.perf_counter(), None
-        size, look, track = check_rgb(rgb), Look.of(rgb), self._cameras[camera]
+        size, look, track = check_rgb(rgb), Look.of(rgb, stamp), self._cameras[camera]
         pipeline, style = self._pipelines.look(rgb)
         domain = (self.matcher.hold if look.blank else self.matcher.match)(style, track, look)
         self._select(domain, style)
@@ -94,10 +95,10 @@ class Segmenter:
             if not learns:
                 raise
             self._stop_learning(error)  # keeping activations for the backward pass may be what did not fit
-            return self.predict(rgb, camera)
+            return self.predict(rgb, camera, stamp)
         if not finite:
             self._pipelines.widen()
-            return self.predict(rgb, camera)
+            return self.predict(rgb, camera, stamp)
         mask, confidence = (cv2.resize(a, size, interpolation=cv2.INTER_NEAREST_EXACT) for a in (mask, confidence))
         self._lesson = _Lesson(pipeline, track, domain, style, look if keyframe else None) if learns else None
         self.pacer.frame_took(time.perf_counter() - started)

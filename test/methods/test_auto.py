@@ -1,7 +1,9 @@
 """The starter model on the simulated drive."""
 
+import cv2
 import numpy as np
 import pytest
+import torch
 from helpers import drive, score
 
 from tta_ros import Segmenter
@@ -38,7 +40,9 @@ def test_without_a_profile_it_waits_for_a_better_domain_to_stand_in(frozen, tmp_
     for name in ("config.json", "model.safetensors"):
         (tmp_path / name).symlink_to(STARTER / name)
     auto = Segmenter(tmp_path, input_size=SIZE)
-    gains = [score(auto, drive(c)) - score(frozen, drive(c)) for c in ("snow", "clear", "snow", "clear")]
+    clear, random = drive("clear"), np.random.default_rng(0)
+    noisy = [s._replace(rgb=random.normal(s.rgb, 40).clip(0, 255).astype(np.uint8)) for s in clear]
+    gains = [score(auto, shots) - score(frozen, shots) for shots in (noisy, clear, noisy, clear)]
     assert gains[0] == gains[3] == 0
     assert gains[1] > -0.5
     assert gains[2] > 5
@@ -59,10 +63,25 @@ def test_after_a_restart_the_first_frame_is_as_good_as_the_last(auto, profile, f
     assert score(restarted.predict, snow[-1:]) == score(auto.predict, snow[-1:]) > score(frozen, snow[-1:]) + 5
 
 
-def test_30_hz_video_teaches_about_as_much_as_a_tenth_of_its_frames(profile):
-    video, segmenters = drive("snow", 80, stride=0.3), [Segmenter(input_size=SIZE, profile=profile) for _ in "ab"]
-    for segmenter, shots in zip(segmenters, (video, video[::10]), strict=True):
-        score(segmenter, shots)
-    fast, slow = (score(segmenter.predict, drive("snow", 6, 100)) for segmenter in segmenters)
-    assert segmenters[0].steps < len(video) / 2
-    assert abs(fast - slow) < 3
+def test_30_hz_video_teaches_about_as_much_as_1_hz_stills(profile):
+    video, steps, scores = drive("snow", 150, stride=0.25), [], []
+    for stride in (1, 30):
+        segmenter = Segmenter(input_size=SIZE, profile=profile)
+        for index in range(0, len(video), stride):
+            segmenter(video[index].rgb, stamp=index / 30)
+        steps.append(segmenter.steps)
+        scores.append(score(segmenter.predict, drive("snow", 6, 100)))
+    assert steps[1] <= steps[0] <= 4 * steps[1]
+    assert abs(scores[0] - scores[1]) < 3
+
+
+def test_a_profile_from_another_camera_does_no_harm(frozen):
+    soft = [s._replace(rgb=cv2.GaussianBlur(s.rgb, (0, 0), 1.5)) for s in drive("clear")]
+    assert score(Segmenter(input_size=SIZE), soft) > score(frozen, soft) - 0.5
+
+
+def test_only_a_named_profile_of_the_right_size_counts_as_this_cameras(auto, caplog):
+    assert auto.method.has_own_source(torch.zeros(1, 3, 176, 320))
+    assert not auto.method.has_own_source(torch.zeros(1, 3, 352, 640))
+    assert "made at 320x176" in caplog.text
+    assert not Segmenter().method.has_own_source(torch.zeros(1, 3, 368, 480))

@@ -54,13 +54,21 @@ def test_transport_survives_flat_channels():
 
 
 @pytest.mark.parametrize(
-    ("changed", "information_gain", "entropy_drop", "strength"),
-    [(0.04, 0.2, 0.2, 0), (0.3, 0.2, 0.2, 1), (0.3, 0.05, -0.1, 0.5), (0.3, -0.2, 0.4, 0)],
-    ids=["within the noise", "a clear repair", "less sure of itself", "sure of fewer classes"],
+    ("changed", "adapted_noise", "information_gain", "entropy_drop", "own", "borrowed"),
+    [
+        pytest.param(0.04, 0.03, 0.2, 0.2, 0, 0, id="within the noise"),
+        pytest.param(0.3, 0.03, 0.2, 0.2, 1, 1, id="a steadier repair"),
+        pytest.param(0.3, 0.06, 0.2, 0.2, 1, 0, id="a little less steady"),
+        pytest.param(0.3, 0.11, 0.2, 0.2, 0, 0, id="inventing things"),
+        pytest.param(0.6, 0.11, 0.5, 0.0, 1, 1, id="the frozen model had collapsed"),
+        pytest.param(0.3, 0.03, 0.05, -0.2, 0.5, 0.5, id="less sure of itself"),
+        pytest.param(0.3, 0.03, -0.2, 0.4, 0, 0, id="sure of fewer classes"),
+    ],
 )
-def test_strength(changed, information_gain, entropy_drop, strength):
-    findings = torch.tensor([changed, 0.05, 1.0, information_gain, entropy_drop])
-    assert evidence.strength(findings, torch.tensor(10.0)) == strength
+def test_strength(changed, adapted_noise, information_gain, entropy_drop, own, borrowed):
+    findings = torch.tensor([changed, 0.05, adapted_noise, 1.0, information_gain, entropy_drop])
+    strengths = [evidence.strength(findings, torch.tensor(10.0), own_source=own_source) for own_source in (True, False)]
+    assert strengths == [own, borrowed]
 
 
 def test_small_gradients_survive_float16_and_an_overflow_gives_no_step():

@@ -28,7 +28,7 @@ from tta_ros.frames.encodings import decode_message
 from tta_ros.ros import qos
 from tta_ros.ros.client import Client, node_process
 from tta_ros.ros.health import ERROR, WARN
-from tta_ros.ros.messages import image_message
+from tta_ros.ros.messages import image_message, seconds
 from tta_ros.ros.node import READY, SegmentationNode
 from tta_ros.ros.parameters import SPECS
 
@@ -111,7 +111,7 @@ def test_a_bag_goes_through_and_every_answer_carries_its_frames_header(rig, cli,
         mask, domain = rig.exchange(image_message(rgb, header))
         assert mask.header == domain.header == header
         assert (mask.encoding, mask.step, mask.height) == ("mono8", 160, 96)
-        assert np.mean(np.array(mask.data) == reference(rgb).mask.ravel()) > 0.99
+        assert np.mean(np.array(mask.data) == reference(rgb, stamp=seconds(header)).mask.ravel()) > 0.99
         assert [pair.key for pair in domain.status[0].values] == ["id", "name", "distance"]
         names.append(domain.status[0].values[1].value)
     assert names == ["clear"] * 13 + ["hazy"] * 11

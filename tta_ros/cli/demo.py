@@ -22,8 +22,8 @@ VIDEO_RATE = 8
 @options.flags(Settings, "model", "method", "device")
 def demo(out: Path, frames: int, overwrite: bool, **settings: Any) -> None:
     """Play a simulated drive through two real nodes, frozen and adapting."""
-    from tta_ros.ros.transport import isolate
     from tta_ros.ros.main import require_ros
+    from tta_ros.ros.transport import isolate
 
     Settings.of(settings)
     refuse_existing(out, overwrite)
@@ -50,10 +50,10 @@ def demo(out: Path, frames: int, overwrite: bool, **settings: Any) -> None:
         for client in clients.values():
             client.connect()
         video = stack.enter_context(closing(VideoWriter(out, VIDEO_RATE)))
-        for condition, rgb, label in progress(simulate(length=frames), frames * len(WEATHER)):
+        for second, (condition, rgb, label) in enumerate(progress(simulate(length=frames), frames * len(WEATHER)), 1):
             panels = [caption(rgb.copy(), f"camera: {condition}")]
             for role, client in clients.items():
-                mask, domain = client.segment(rgb)
+                mask, domain = client.segment(rgb, second)
                 counts[role][condition] += confusion(label, mask, len(classes))
                 panels.append(overlay(rgb, mask, classes, role if role == "frozen" else f"{role}: {domain['name']}"))
             names[condition][domain["name"]] += 1

@@ -1,6 +1,5 @@
 """The command group. A fault that the user can fix ends in one line and status 1."""
 
-import logging
 from typing import Any
 
 import click
@@ -24,8 +23,6 @@ class Commands(click.Group):
 @click.version_option(__version__)
 def main() -> None:
     """Semantic segmentation that adapts to fog, night, rain and glare while it runs."""
-    logging.getLogger("tta_ros").handlers = [logging.StreamHandler()]
-    logging.getLogger("tta_ros").propagate = False
 
 
 @main.command(context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})

@@ -7,19 +7,21 @@ import cv2
 import numpy as np
 
 BLANK_CONTRAST = 2.0  # grey levels
-NEW_VIEW = 0.15  # mean change, in units of the frame's own contrast
+NEW_VIEW, CUT = 0.15, 0.6  # mean change, in units of the frame's own contrast
+NEW_VIEW_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
 class Look:
     grey: np.ndarray  # every nth pixel, unsmoothed, so that noise survives
     thumbnail: np.ndarray
+    stamp: float = 0.0  # seconds, if known
 
     @classmethod
-    def of(cls, rgb: np.ndarray) -> "Look":
+    def of(cls, rgb: np.ndarray, stamp: float = 0.0) -> "Look":
         size = (min(rgb.shape[1], 256), min(rgb.shape[0], 144))
         grey = cv2.cvtColor(cv2.resize(rgb, size, interpolation=cv2.INTER_NEAREST), cv2.COLOR_RGB2GRAY)
-        return cls(grey, cv2.resize(grey.astype(np.float32), (32, 18), interpolation=cv2.INTER_AREA))
+        return cls(grey, cv2.resize(grey.astype(np.float32), (32, 18), interpolation=cv2.INTER_AREA), stamp)
 
     @cached_property
     def blank(self) -> bool:
@@ -29,7 +31,8 @@ class Look:
     def differs_from(self, other: "Look") -> bool:
         """True once the vehicle has moved on. Exposure changes and sensor noise do not count."""
         mine, theirs = ((t - t.mean()) / (t.std() + 2 * BLANK_CONTRAST) for t in (self.thumbnail, other.thumbnail))
-        return bool(np.abs(mine - theirs).mean() > NEW_VIEW)
+        too_soon = 0 < abs(self.stamp - other.stamp) < NEW_VIEW_SECONDS  # then it takes an unrelated picture
+        return bool(np.abs(mine - theirs).mean() > (CUT if too_soon else NEW_VIEW))
 
     @cached_property
     def traits(self) -> np.ndarray:

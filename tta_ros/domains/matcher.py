@@ -9,12 +9,12 @@ import numpy as np
 from tta_ros.domains.look import Look, describe
 from tta_ros.domains.style import bhattacharyya
 
-FIRST_SPREAD = 0.002  # assumed of a new domain, until its own frames tell
+FIRST_SPREAD = 0.0015  # assumed of a new domain, until its own frames tell
 PRIOR_FRAMES = 4
 REACH = 3.5  # a domain takes frames up to this many spreads from its prototype
 MAX_REACH = 0.06  # or a slow sunset would stretch one domain from noon to night
 SMOOTH = 0.008  # a smaller step from the last frame is a change of scene, not of condition,
-DRIFT = 3.0  # and may lead this many reaches from the prototype
+DRIFT = 4.0  # and may lead this many reaches from the prototype
 STICKINESS = 0.5  # another domain must be this much nearer before the label changes
 FIRST_KEYFRAMES = 4  # a new domain learns from its first frames even if the view stands still
 RENAME_AT = (8, 32, 128, 512)  # keyframes: a name from the first frame alone can mislead

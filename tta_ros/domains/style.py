@@ -22,7 +22,9 @@ def measure_style(network: Network, image: Tensor) -> Tensor:
     features = [sample(positions(image)), *network.early_features(image, DEPTH)]
     means = torch.cat([rows.mean(0) for rows in features])
     variances = torch.cat([rows.square().mean(0) for rows in features]) - means.square()
-    return torch.stack([F.pad(MEAN_WEIGHT * means, (2, 0)), torch.cat([detail.square() + DETAIL_FLOOR, variances + VARIANCE_FLOOR])])
+    return torch.stack(
+        [F.pad(MEAN_WEIGHT * means, (2, 0)), torch.cat([detail.square() + DETAIL_FLOOR, variances + VARIANCE_FLOOR])]
+    )
 
 
 def bhattacharyya(a: np.ndarray, b: np.ndarray) -> np.ndarray:

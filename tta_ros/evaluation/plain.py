@@ -37,7 +37,7 @@ class Plain:
                 norm.register_forward_pre_hook(_use_frame_statistics)
             self._optimiser = torch.optim.Adam([p for norm in norms for p in norm.parameters()], 1e-4)
 
-    def predict(self, rgb: np.ndarray) -> np.ndarray:
+    def predict(self, rgb: np.ndarray, stamp: float) -> np.ndarray:
         size = (rgb.shape[1], rgb.shape[0])
         input_size = self._card.fit(size, self._input_size)
         pixels = torch.from_numpy(cv2.resize(rgb, input_size)).to(self.device) / 255

@@ -1,6 +1,5 @@
 """Timing one case through one interface. Each runs in a fresh process, so start-up and memory are its own."""
 
-import itertools
 import multiprocessing
 import re
 import subprocess
@@ -55,9 +54,9 @@ def _time_calls(case: Case) -> Figures:
 
     model = plain_version(case.settings) if case.interface == "plain" else Segmenter(**asdict(case.settings))
     on_gpu, latencies, ends, steps = model.device.type == "cuda", [], [], []
-    for rgb in untimed + timed:
+    for index, rgb in enumerate(untimed + timed, 1 - len(untimed)):
         called = time.perf_counter()
-        model.predict(rgb)
+        model.predict(rgb, stamp=index / CAMERA_RATE if index > 0 else index)
         latencies.append(time.perf_counter() - called)
         model.learn()
         if on_gpu:
@@ -85,7 +84,9 @@ def _time_run(case: Case) -> Figures:
         for index, rgb in enumerate(timed):
             Path(scratch, f"{index}.jpg").write_bytes(encode(rgb, ".jpg"))
         started = time.perf_counter()
-        segment_recording(segmenter, open_recording(Path(scratch)).frames, CAMERA_RATE, Path(scratch, "out"))
+        frames = open_recording(Path(scratch)).frames
+        stamped = (frame._replace(stamp_ns=round(1e9 * i / CAMERA_RATE)) for i, frame in enumerate(frames, 1))
+        segment_recording(segmenter, stamped, CAMERA_RATE, Path(scratch, "out"))
         return {"rate_hz": len(timed) / (time.perf_counter() - started)}
 
 
@@ -101,8 +102,9 @@ def _time_node(case: Case) -> Figures:
         client.connect()
         client.segment(untimed[0])
         startup = time.perf_counter() - started
-        for rgb in itertools.chain(untimed[1:], untimed[-1:]):  # once more, so that no learning is left under way
-            client.segment(rgb)
+        for second, rgb in enumerate(untimed[1:], 1):
+            client.segment(rgb, second)
+        time.sleep(1)  # for the last of their learning
         answers = client.stream(timed, CAMERA_RATE)
         arrivals, latencies = zip(*answers, strict=True)
         return {

@@ -1,6 +1,8 @@
 """Our own method: per-domain statistics and shallow learning, used only as far as trials show that they help."""
 
+import logging
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 import torch
@@ -43,6 +45,7 @@ class Auto(Method):
         width = network.norms[0].source.shape[1]
         self.mixes = width <= MIX_CHANNELS
         self.no_mixing = torch.eye(width + 1, width, device=network.source.device)
+        self.profile_size = self.profile.input_size.tolist() if self.profile else []
         self.trust = network.source.new_ones(())
         nothing, zero = torch.zeros_like(network.source), torch.zeros(())
         statistics = {"moments": nothing, "products": torch.eye(width + 1)}
@@ -85,14 +88,25 @@ class Auto(Method):
 
     @torch.no_grad()
     def trial(self, image: Tensor, logits: Tensor) -> None:
-        state, recorder = self.state, Recorder()
-        frozen, mirrored = self.network(image, tap=recorder if self.stand_in else None), self.network(image.flip(3))
-        adapted = self.adapted(image, 1.0, state["learned"], observe=True)
+        state, recorder, mirror = self.state, Recorder(), image.flip(3)
+        frozen = self.network(image, tap=recorder if self.stand_in else None), self.network(mirror)
+        adapted = self.adapted(image, 1.0, state["learned"], observe=True), self.adapted(mirror, 1.0, state["learned"])
         rate = (1 / state["trials"].add_(1)).clamp_min(FINDINGS_RATE)
-        state["findings"].lerp_(evidence.compare(frozen, mirrored.flip(3), adapted), rate)
-        state["strength"].copy_(evidence.strength(state["findings"], state["trials"]))
+        findings = state["findings"].lerp_(evidence.compare(frozen, adapted), rate)
+        state["strength"].copy_(evidence.strength(findings, state["trials"], own_source=self.has_own_source(image)))
         if self.stand_in:
             self.stand_in.record(recorder)
+
+    def has_own_source(self, image: Tensor) -> bool:
+        """Only a profile that the user names, made at about this size, is taken to describe this camera."""
+        if not self.settings.profile:
+            return False
+        matches = all(
+            0.8 < side / made < 1.25 for side, made in zip(image.shape[:1:-1], self.profile_size, strict=True)
+        )
+        if not matches:
+            _warn_of_size(*map(round, self.profile_size), image.shape[3], image.shape[2])
+        return matches
 
     def learn(self, image: Tensor, logits: Tensor) -> None:
         learned = self.state["learned"].clone().requires_grad_()
@@ -128,3 +142,11 @@ class Auto(Method):
 
     def report(self) -> dict[str, float]:
         return {"strength": float(self.state["strength"])}
+
+
+@cache
+def _warn_of_size(*sides: int) -> None:
+    message = (
+        "The profile was made at %dx%d, but the network sees %dx%d. Until you calibrate at that size, auto holds back."
+    )
+    logging.getLogger("tta_ros").warning(message, *sides)

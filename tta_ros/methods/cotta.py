@@ -46,7 +46,9 @@ class Cotta(Method):
     def predict(self, image: Tensor) -> Tensor:
         confident = self.network(image).softmax(1).amax(1, keepdim=True) > CONFIDENT
         size = (confident.shape[3], confident.shape[2])
-        views = {(s, flip): self.network.enlarge(self.view(image, s, flip), size) for s in SCALES for flip in (False, True)}
+        views = {
+            (s, flip): self.network.enlarge(self.view(image, s, flip), size) for s in SCALES for flip in (False, True)
+        }
         return torch.where(confident, views[1.0, False], sum(views.values()) / len(views)).clamp_min(1e-12).log()
 
     def learn(self, image: Tensor, logits: Tensor) -> None:

@@ -9,11 +9,9 @@ from tta_ros.methods import evidence
 from tta_ros.methods.base import Method
 from tta_ros.methods.statistics import Recorder
 
-# A stand-in may itself be a poor condition, so it takes more to be sure. Both in nats, from no adaptation to full.
-BEHIND = (0.0, 0.05)  # information below the stand-in's
-GAINED = (0.02, 0.07)  # information that adapting gains
-MARGIN = 0.03  # by which a domain must lead to take over
-_INFORMATION, _GAIN = map(evidence.FINDINGS.index, ("information", "information_gain"))
+BEHIND = (0.0, 0.05)  # nats of information below the stand-in's: from no adaptation to full
+MARGIN = 0.03  # nats by which a domain must lead to take over
+_INFORMATION = evidence.FINDINGS.index("information")
 
 
 class StandIn:
@@ -33,8 +31,7 @@ class StandIn:
         state["frozen_moments"].lerp_(frozen_pass.moments(), rate)
         state["frozen_products"].lerp_(frozen_pass.products, rate)
         behind = evidence.ramp(source["information"] - state["findings"][_INFORMATION], *BEHIND)
-        gained = evidence.ramp(state["findings"][_GAIN], *GAINED)
-        state["strength"].mul_(behind * gained * (source["id"] != state["domain_id"]))
+        state["strength"].mul_(behind * (source["id"] != state["domain_id"]))
 
     def elect(self, domain: Domain) -> None:
         """Before a keyframe's steps, on the host."""

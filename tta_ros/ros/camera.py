@@ -12,6 +12,7 @@ from tta_ros.errors import FrameError
 from tta_ros.frames.encodings import decode_message
 from tta_ros.ros.health import ERROR, WARN, Health, summarise
 from tta_ros.ros.inputs import CameraInput
+from tta_ros.ros.messages import seconds
 from tta_ros.ros.outputs import Outputs
 from tta_ros.ros.worker import Worker
 from tta_ros.segmenter import Segmenter
@@ -55,9 +56,10 @@ class Camera:
     def _serve(self, message: Any, arrival: float) -> None:
         try:
             rgb = decode_message(message)
-            result = self._segmenter.predict(rgb, self.name)
+            stamp = seconds(message.header)
+            result = self._segmenter.predict(rgb, self.name, stamp)
             self.outputs.publish_mask(result, message.header)
-            self._time(message.header.stamp, time.monotonic() - arrival)
+            self._time(stamp, time.monotonic() - arrival)
             self.outputs.publish_rest(result, rgb, message.header)
             self.figures = self._segmenter.method.report()
             self._segmenter.learn()
@@ -66,8 +68,8 @@ class Camera:
         except Exception as error:  # whatever it was, the next frame must be served
             self._fault("failures", ERROR, f"could not segment a frame: {type(error).__name__}: {error}")
 
-    def _time(self, stamp: Any, latency: float) -> None:
-        self.health.served(latency, self._node.get_clock().now().nanoseconds / 1e9 - stamp.sec - stamp.nanosec / 1e9)
+    def _time(self, stamp: float, latency: float) -> None:
+        self.health.served(latency, self._node.get_clock().now().nanoseconds / 1e9 - stamp)
         if latency * (rate := self._segmenter.pacer.target_rate) > 1:
             text = f"a mask took {1000 * latency:.0f} ms, past the {1000 / rate:.0f} ms of the target rate"
             self.health.fault("missed_deadlines", WARN, text)

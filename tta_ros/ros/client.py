@@ -16,12 +16,13 @@ import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.context import Context
 from rclpy.executors import SingleThreadedExecutor
+from rclpy.time import Time
 from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
 from tta_ros.errors import TtaError
 from tta_ros.ros import qos
-from tta_ros.ros.messages import image_message
+from tta_ros.ros.messages import image_message, seconds
 
 T = TypeVar("T")
 PATIENCE = 120.0  # seconds
@@ -69,22 +70,23 @@ class Client:
         self.node.create_subscription(kind, topic, lambda message: inbox.append(message), profile)
         return inbox
 
-    def spin(self, seconds: float) -> None:
+    def spin(self, timeout: float) -> None:
         """Take in at most one message."""
-        self._executor.spin_once(timeout_sec=max(seconds, 0))
+        self._executor.spin_once(timeout_sec=max(timeout, 0))
 
-    def wait(self, condition: Callable[[], T], seconds: float = PATIENCE) -> T:
-        deadline = time.monotonic() + seconds
+    def wait(self, condition: Callable[[], T], timeout: float = PATIENCE) -> T:
+        deadline = time.monotonic() + timeout
         while not (outcome := condition()):
             if self._process and self._process.poll() is not None:
                 raise TtaError(f"the node ended with status {self._process.returncode}")
             if time.monotonic() > deadline:
-                raise TtaError(f"the node did not answer within {seconds:.0f} s")
+                raise TtaError(f"the node did not answer within {timeout:.0f} s")
             self.spin(0.02)
         return outcome
 
-    def header(self) -> Header:
-        return Header(stamp=self.node.get_clock().now().to_msg(), frame_id="camera")
+    def header(self, stamp: float | None = None) -> Header:
+        when = self.node.get_clock().now() if stamp is None else Time(seconds=stamp)
+        return Header(stamp=when.to_msg(), frame_id="camera")
 
     def connect(self) -> None:
         self.wait(self.camera.get_subscription_count)
@@ -109,9 +111,9 @@ class Client:
         self.wait(answered)
         return answers()[0], answers()[-1]
 
-    def segment(self, rgb: np.ndarray) -> tuple[np.ndarray, dict[str, str]]:
+    def segment(self, rgb: np.ndarray, stamp: float | None = None) -> tuple[np.ndarray, dict[str, str]]:
         """The mask, and the domain's id, name and distance."""
-        mask, domain = self.exchange(image_message(rgb, self.header()))
+        mask, domain = self.exchange(image_message(rgb, self.header(stamp)))
         pixels = np.frombuffer(mask.data, np.uint8).reshape(mask.height, mask.width)
         return pixels, {pair.key: pair.value for pair in domain.status[0].values}
 
@@ -124,7 +126,7 @@ class Client:
             header = None
             while self.masks:
                 header, now = self.masks.popleft().header, self.node.get_clock().now().nanoseconds / 1e9
-                answers.append((now, now - header.stamp.sec - header.stamp.nanosec / 1e9))
+                answers.append((now, now - seconds(header)))
             return header
 
         self.masks.clear()

@@ -20,3 +20,7 @@ def image_message(pixels: np.ndarray, header: Header) -> Image:
 def status_message(name: str, level: bytes, text: str, values: Mapping[str, object]) -> DiagnosticStatus:
     pairs = [KeyValue(key=key, value=f"{v:.4g}" if isinstance(v, float) else str(v)) for key, v in values.items()]
     return DiagnosticStatus(name=name, level=level, message=text, hardware_id="tta_ros", values=pairs)
+
+
+def seconds(header: Header) -> float:
+    return header.stamp.sec + header.stamp.nanosec / 1e9
