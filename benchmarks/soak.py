@@ -12,22 +12,53 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import torch
+from transformers import SegformerConfig, SegformerForSemanticSegmentation
 
+from tta_ros.calibration import calibrate
 from tta_ros.cli.terminal import progress, show_table
 from tta_ros.evaluation.metrics import confusion, mean_iou
 from tta_ros.frames.simulation import WEATHER, simulate
+from tta_ros.models.card import Card
+from tta_ros.models.loading import load_network
 from tta_ros.ros.transport import isolate
 
 SIZE = (96, 64)
 BURST = 200  # frames of one condition
 PARTS = 10
 METRES_A_FRAME = 0.45
+TINY = {
+    "num_labels": 19,
+    "num_encoder_blocks": 2,
+    "hidden_sizes": [16, 32],
+    "depths": [1, 1],
+    "sr_ratios": [4, 1],
+    "decoder_hidden_size": 32,
+}
 FAULTS = ({"encoding": "yuv9"}, {"width": 0}, {"height": 10**6}, {"step": 10**6})
 
 
 def small(frame):
     label = cv2.resize(frame.label, SIZE, interpolation=cv2.INTER_NEAREST_EXACT)
     return cv2.resize(frame.rgb, SIZE, interpolation=cv2.INTER_AREA), label
+
+
+def train_tiny_model(folder):
+    """On the clear street, with its profile. Small, so that the run tests the node and not the processor."""
+    torch.manual_seed(0)
+    clear = [small(frame) for frame in simulate(["clear"], 64, stride=7, start=9000)]
+    pixels, labels = (torch.tensor(np.array(part)) for part in zip(*clear, strict=True))
+    images = ((pixels / 255 - torch.tensor(Card.mean)) / torch.tensor(Card.std)).permute(0, 3, 1, 2)
+    model = SegformerForSemanticSegmentation(SegformerConfig(**TINY)).train()
+    optimiser = torch.optim.AdamW(model.parameters(), 5e-3)
+    for batch in torch.randint(len(clear), (300, 8)):
+        optimiser.zero_grad()
+        model(images[batch], labels[batch].long()).loss.backward()
+        optimiser.step()
+    model.save_pretrained(folder)
+    network, _ = load_network(folder)
+    calibrate(network, (rgb for rgb, _ in clear)).save(Path(folder, "clear"), network)
+    return {"model": folder, "profile": f"{folder}/clear"}
 
 
 def inject(client, lap, rgb):
@@ -52,7 +83,9 @@ def main(frames):
     laps, rows, numbers = max(1, frames // len(drive) // PARTS), [], itertools.count()
     with (
         tempfile.TemporaryDirectory() as scratch,
-        node_process("-r", "__ns:=/soak", state_file=f"{scratch}/state", save_period=5) as process,
+        node_process(
+            "-r", "__ns:=/soak", state_file=f"{scratch}/state", save_period=5, **train_tiny_model(scratch)
+        ) as process,
         Client("/soak", process) as client,
     ):
         client.connect()
