@@ -19,7 +19,7 @@ VIDEO_RATE = 8
 @click.option("--out", type=options.FILE, default="demo/demo.mp4", show_default=True, help="The video to write.")
 @click.option("--frames", type=click.IntRange(1, 1000), default=30, show_default=True, help="In each condition.")
 @options.overwrite
-@options.flags(Settings, "model", "method", "device")
+@options.flags(Settings, "method", "device")
 def demo(out: Path, frames: int, overwrite: bool, **settings: Any) -> None:
     """Play a simulated drive through two real nodes, frozen and adapting."""
     from tta_ros.ros.main import require_ros

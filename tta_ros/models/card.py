@@ -81,10 +81,11 @@ def with_card_file(card: Card, path: Path) -> Card:
         if classes is None or not isinstance(stored["colours"], list) or len(stored["colours"]) != len(classes):
             raise ModelError(f"{path}: 'colours' needs one entry for each of 'classes'")
         classes = replace(classes, colours=tuple(numbers("colours", rgb, 3, 0, IGNORE) for rgb in stored["colours"]))
+    width, height = numbers("input_size", stored.get("input_size", card.input_size), 2, 32, 8192)
     return replace(
         card,
         classes=classes,
         mean=numbers("mean", stored.get("mean", card.mean), 3, 0, 1),
         std=numbers("std", stored.get("std", card.std), 3, 0.001, 1),
-        input_size=numbers("input_size", stored.get("input_size", card.input_size), 2, 32, 8192),
+        input_size=(round(width), round(height)),
     )
