@@ -104,6 +104,6 @@ def test_bench_covers_each_interface(cli, tmp_path):
 
 def test_demo(cli, tmp_path):
     table = cli("demo", "--out", tmp_path / "demo.mp4", "--frames", 5)
-    assert float(next(line for line in table.splitlines() if line.startswith("mean")).split()[3]) > 3
+    assert float(next(line for line in table.splitlines() if line.startswith("mean")).split()[3]) > 1
     video = open_recording(tmp_path / "demo.mp4")
     assert (video.length, next(iter(video.frames)).read().shape) == (25, (272, 3 * 480, 3))

@@ -41,7 +41,7 @@ def test_without_a_profile_it_waits_for_a_better_domain_to_stand_in(frozen, tmp_
         (tmp_path / name).symlink_to(STARTER / name)
     auto = Segmenter(tmp_path, input_size=SIZE)
     clear, random = drive("clear"), np.random.default_rng(0)
-    noisy = [s._replace(rgb=random.normal(s.rgb, 40).clip(0, 255).astype(np.uint8)) for s in clear]
+    noisy = [s._replace(rgb=random.normal(s.rgb, 70).clip(0, 255).astype(np.uint8)) for s in clear]
     gains = [score(auto, shots) - score(frozen, shots) for shots in (noisy, clear, noisy, clear)]
     assert gains[0] == gains[3] == 0
     assert gains[1] > -0.5

@@ -64,6 +64,7 @@ class CameraInput:
         return f"nothing publishes {' or '.join(self.topics)}: {hint}"
 
     def close(self) -> None:
+        self._on_frame = lambda _: None  # the executor may hold on to a subscription, and through it to the model
         while self._subscriptions:
             self._node.destroy_subscription(self._subscriptions.popitem()[1][1])
 
