@@ -62,9 +62,12 @@ def bench(
     cases = list(itertools.product(models, camera_sizes, each))
     rows: list[dict[str, Any]] = []
     with tempfile.TemporaryDirectory() as scratch:
-        prepared = {name: _prepare(name, common, Path(scratch, str(index))) for index, name in enumerate(models)}
+        prepared = {
+            key: _prepare(*key, common, Path(scratch, str(index)))
+            for index, key in enumerate(itertools.product(models, camera_sizes))
+        }
         for name, size, (way, kind) in progress(cases, len(cases), "case"):
-            case = Case(way, replace(prepared[name], method=kind), size, frames, settle * (kind == "auto"))
+            case = Case(way, replace(prepared[name, size], method=kind), size, frames, settle * (kind == "auto"))
             rows.append({"model": name, "camera": "{}x{}".format(*size), "method": kind, "interface": way})
             rows[-1] |= measure(case)
             plain = {row["method"]: row["rate_hz"] for row in rows if row["interface"] == "plain"}  # the latest
@@ -81,8 +84,10 @@ def bench(
         write_json(json_path, {"hardware": hardware, "settings": used, "results": rows})
 
 
-def _prepare(model: str, common: Settings, folder: Path) -> Settings:
-    """Build the model if it is a full-size one, and give it a profile if it has none: that is how it is used."""
+def _prepare(model: str, size: tuple[int, int], common: Settings, folder: Path) -> Settings:
+    """Build the model if it is a full-size one, and calibrate it for this camera: without that, auto learns less."""
+    import cv2
+
     from tta_ros.calibration import calibrate
     from tta_ros.evaluation.full_size import CONFIGS, write_random_model
     from tta_ros.frames.simulation import simulate
@@ -91,10 +96,9 @@ def _prepare(model: str, common: Settings, folder: Path) -> Settings:
     if model in CONFIGS and not Path(model).exists():
         write_random_model(CONFIGS[model], folder)
         model = str(folder)
-    network, profile = place_network(model, common)
-    if profile is None:
-        profile, clear = folder / "clear.safetensors", (frame.rgb for frame in simulate(["clear"], 4, 20))
-        calibrate(network, clear, parse_size(common.input_size)).save(profile, network)
+    network, _ = place_network(model, common)
+    profile, clear = folder / "clear.safetensors", (cv2.resize(f.rgb, size) for f in simulate(["clear"], 4, 20))
+    calibrate(network, clear, parse_size(common.input_size)).save(profile, network)
     return replace(common, model=model, profile=str(profile))
 
 
