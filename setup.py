@@ -4,6 +4,8 @@ from glob import glob
 
 from setuptools import find_packages, setup
 
+ONNX = ["onnx", "onnxruntime", "onnxscript"]
+
 setup(
     name="tta_ros",
     version="0.1.0",
@@ -45,7 +47,8 @@ setup(
             "ros-std-msgs",
             "ros-std-srvs",
         ],
-        "dev": ["hypothesis", "mypy", "numba", "pytest", "ruff", "scikit-image"],
+        "onnx": ONNX,
+        "dev": ["hypothesis", "mypy", "numba", "pytest", "ruff", "scikit-image", *ONNX],
     },
     entry_points={"console_scripts": ["tta-ros = tta_ros.cli.main:main"]},
     zip_safe=False,

@@ -9,8 +9,12 @@ from torch import nn
 
 from tta_ros import Segmenter
 from tta_ros.calibration import calibrate
+from tta_ros.classes import Classes
 from tta_ros.evaluation.metrics import confusion, mean_iou
 from tta_ros.frames.simulation import simulate
+from tta_ros.models.card import Card
+from tta_ros.models.making import save_model
+from tta_ros.models.segformer import SegFormer
 
 SMALL = (160, 96)
 TINY_SEGFORMER = {
@@ -38,6 +42,12 @@ def tiny_model(classes=5, seed=0, norm=nn.BatchNorm2d):
         conv.weight.data = torch.tensor(random.normal(0, spread, conv.weight.shape), dtype=torch.float32)
         conv.bias.data.zero_()
     return model.eval()
+
+
+def save_tiny_segformer(folder):
+    torch.manual_seed(0)
+    save_model(SegFormer(TINY_SEGFORMER), Card(Classes.unnamed(19)), folder)
+    return folder
 
 
 def tiny_segmenter(method="auto", **settings):

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from tta_ros.errors import SettingError, unknown
 
 METHODS = ("auto", "frozen", "norm", "tent", "eata", "sar", "cotta", "compound")
+NEW_MODELS = (*(f"segformer-b{n}" for n in range(6)), *(f"deeplabv3plus-r{n}" for n in (18, 34, 50, 101)))
 SIDES = (32, 8192)
 T = TypeVar("T", bound="Checked")
 
@@ -45,6 +46,11 @@ class Checked:
             raise SettingError(unknown("setting", name, names))
         return cls(**{name: _as_typed(value) for name, value in values.items() if value is not None})
 
+    @classmethod
+    def among(cls: type[T], values: Mapping[str, Any]) -> T:
+        """Take its own from values that hold others too."""
+        return cls.of({spec.name: values.get(spec.name) for spec in fields(cls)})
+
 
 @dataclass(frozen=True)
 class Settings(Checked):
@@ -59,6 +65,11 @@ class Settings(Checked):
         choices=("auto", "float32", "bfloat16", "float16"),
     )
     graphs: bool = setting(True, "Capture each step in CUDA graphs.")
+    compile: str = setting(
+        "auto",
+        "Compile the way to the mask in the background, for auto, frozen and norm. auto: on a GPU.",
+        choices=("auto", "on", "off"),
+    )
     target_rate: float = setting(
         0.0, "Frames a second to hold: learning gets only the time left over. 0: no limit.", range=(0, 1000), live=True
     )
@@ -118,6 +129,28 @@ class Protocol(Checked):
     min_share: float = setting(0.0, "Leave out classes with no more than this share of the pixels.", range=(0, 0.5))
 
 
+@dataclass(frozen=True)
+class Training(Checked):
+    steps: int = setting(1000, "Optimiser steps. add-classes takes 600.", range=(1, 10**8))
+    batch: int = setting(4, "Crops in each step, in each process.", range=(2, 4096))
+    crop: str = setting("", "WIDTHxHEIGHT of the crops. Empty: 352x224, or less for small frames.")
+    learning_rate: float = setting(1e-4, "AdamW's, at its peak. add-classes takes 2e-4.", range=(1e-9, 1))
+    frames: int = setting(2000, "Unlabelled frames to use at most, evenly spread.", range=(1, 10**7))
+    seed: int = setting(0, "For crops, views and new weights.", range=(0, 2**31 - 1))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        parse_size(self.crop)
+
+
+@dataclass(frozen=True)
+class SelfTraining(Checked):
+    rounds: int = setting(8, "Times that the frames are labelled afresh.", range=(1, 1000))
+    calibration: bool = setting(True, "Lift the classes that are predicted more rarely than in the source.")
+    self_ensembling: bool = setting(True, "Average two views of each frame, and sharpen.")
+    temporal_ensembling: bool = setting(True, "Average each frame's predictions over the rounds.")
+
+
 def describe_limits(spec: Field[Any]) -> str:
     limits = spec.metadata["range"]
     return f"{limits[0]} to {limits[1]}" if limits else ", ".join(spec.metadata["choices"])
@@ -139,6 +172,13 @@ def parse_names(text: str) -> dict[int, str]:
     return {int(match[1]): match[2] for match in matches if match}
 
 
+def parse_classes(text: str) -> list[str]:
+    names = [name.strip() for name in text.strip(", ").split(",")]
+    if not all(names) or len(set(names)) < len(names):
+        raise SettingError(f"classes must be distinct names with commas between them, not '{text}'")
+    return names
+
+
 def split_list(text: str) -> list[str]:
     return [entry.strip() for entry in text.split(",") if entry.strip()]
 
@@ -155,6 +195,8 @@ def settings_page() -> str:
         Settings: "Everywhere\n\nNode parameters, keywords of `Segmenter`, and flags such as `--input-size`.",
         NodeSettings: "The node alone\n\n`tta-ros run` takes `--state-file` too.",
         Protocol: "`tta-ros eval`",
+        Training: "`tta-ros train`, `self-train` and `add-classes`",
+        SelfTraining: "`tta-ros self-train`",
     }
     lines = ["# Settings", "", "Generated from `tta_ros/config.py`. A *live* setting can change while the node runs."]
     for kind, heading in sections.items():

@@ -1,14 +1,17 @@
 """Writing results without ever losing what was there."""
 
 import fcntl
+import json
+import math
 import os
 from pathlib import Path
+from typing import Any
 
 from tta_ros.errors import DataError
 
 
-def refuse_existing(path: Path, overwrite: bool) -> None:
-    occupied = any(path.iterdir()) if path.is_dir() else path.exists()
+def refuse_existing(path: Path, overwrite: bool, ignore: str = "") -> None:
+    occupied = any(child.name != ignore for child in path.iterdir()) if path.is_dir() else path.exists()
     if occupied and not overwrite:
         raise DataError(f"{path} already exists: choose another path, or pass --overwrite")
 
@@ -30,3 +33,14 @@ def write_atomically(path: Path, content: bytes) -> None:
     finally:
         draft.unlink(missing_ok=True)
         os.close(folder)
+
+
+def write_json(path: Path, content: Any) -> None:
+    def plain(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: plain(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [plain(item) for item in value]
+        return None if isinstance(value, float) and math.isnan(value) else value  # JSON has no NaN
+
+    write_atomically(path, json.dumps(plain(content), indent=1, default=str).encode())

@@ -57,7 +57,9 @@ class Segmenter:
         profile: str | Path | None = None,
         **settings: Any,
     ) -> None:
-        name = type(model).__name__ if isinstance(model, nn.Module) else model
+        name = model
+        if isinstance(model, nn.Module):
+            name, settings["compile"] = type(model).__name__, "off"  # the compiler's process could not load it
         self.settings = Settings.of(
             dict(settings, model=name, method=method, device=str(device), input_size=input_size, profile=profile)
         )
@@ -133,9 +135,9 @@ class Segmenter:
         """An id that is not in use yet gets its name when it is."""
         self.matcher.rename(names)
 
-    def warm_up(self, camera_size: Size | None = None) -> None:
-        """Pay the first frame's costs now."""
-        self._pipelines.warm_up(camera_size)
+    def warm_up(self, camera_size: Size | None = None, *, compiled: bool = False) -> None:
+        """Pay the first frame's costs now. With `compiled`, also wait for the compiler, if it is in use."""
+        self._pipelines.warm_up(camera_size, compiled=compiled)
 
     def wait(self) -> None:
         """On a GPU, `learn` returns while the work goes on. Wait for it, as when timing."""

@@ -3,7 +3,6 @@
 import cv2
 import numpy as np
 import pytest
-import torch
 from helpers import drive, score
 
 from tta_ros import Segmenter
@@ -81,7 +80,10 @@ def test_a_profile_from_another_camera_does_no_harm(frozen):
 
 
 def test_only_a_named_profile_of_the_right_size_counts_as_this_cameras(auto, caplog):
-    assert auto.method.has_own_source(torch.zeros(1, 3, 176, 320))
-    assert not auto.method.has_own_source(torch.zeros(1, 3, 352, 640))
-    assert "made at 320x176" in caplog.text
-    assert not Segmenter().method.has_own_source(torch.zeros(1, 3, 368, 480))
+    assert auto.method.has_own_source(SIZE)
+    assert not auto.method.has_own_source((640, 352))
+    assert not Segmenter().method.has_own_source((480, 368))
+    auto(drive("clear")[0].rgb)
+    assert "made at" not in caplog.text
+    Segmenter(profile=auto.settings.profile)(drive("clear")[0].rgb)
+    assert "made at 320x176, but the network sees 480x272" in caplog.text

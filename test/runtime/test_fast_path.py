@@ -3,14 +3,13 @@
 import numpy as np
 import pytest
 import torch
-from helpers import TINY_SEGFORMER, drive, frames
+from helpers import drive, frames, save_tiny_segformer
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from tta_ros import Segmenter
 from tta_ros.calibration import calibrate
 from tta_ros.config import METHODS
-from tta_ros.evaluation.full_size import write_random_model
 from tta_ros.runtime.pipeline import Pipeline
 
 aten = torch.ops.aten
@@ -43,7 +42,7 @@ def run_stages(pipeline):
 def model(request, tmp_path_factory):
     if request.param == "starter":
         return "starter"
-    write_random_model(TINY_SEGFORMER, folder := tmp_path_factory.mktemp("segformer"))
+    folder = save_tiny_segformer(tmp_path_factory.mktemp("segformer"))
     if request.param == "segformer":
         network = Segmenter(folder, "frozen").method.network
         calibrate(network, frames("clear", 2)).save(folder / "profile.safetensors", network)

@@ -8,10 +8,10 @@ from pathlib import Path
 import click
 
 from tta_ros.cli import options
-from tta_ros.cli.terminal import progress
 from tta_ros.config import parse_size, split_list
 from tta_ros.errors import DataError, SettingError, unknown
 from tta_ros.files import refuse_existing
+from tta_ros.progress import progress
 
 
 @click.command()

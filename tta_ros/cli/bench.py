@@ -12,12 +12,14 @@ import click
 
 from tta_ros import __version__
 from tta_ros.cli import options
-from tta_ros.cli.terminal import progress, show_table, write_json
-from tta_ros.config import METHODS, Settings, parse_size, split_list
+from tta_ros.config import METHODS, NEW_MODELS, Settings, parse_size, split_list
 from tta_ros.errors import SettingError, unknown
-from tta_ros.files import refuse_existing
+from tta_ros.files import refuse_existing, write_json
+from tta_ros.progress import progress
+from tta_ros.tables import format_table
 
 INTERFACES = ("api", "run", "node")
+GPU_MODELS = ("segformer-b0", "segformer-b5", "deeplabv3plus-r50")
 _FIGURES = ("p50_ms", "p99_ms", "rate_hz", "dropped", "steps", "peak_mb", "startup_s")
 _RATIOS = ("x_plain", "x_plain_tent", "x_plain_inference")
 
@@ -25,8 +27,8 @@ _RATIOS = ("x_plain", "x_plain_tent", "x_plain_inference")
 @click.command()
 @click.option(
     "--model",
-    help="Models, with commas. segformer-b0, segformer-b5 and deeplabv3plus-r50 are built with random weights.  "
-    "[default: those three on a GPU, else starter]",
+    help="Models, with commas. The names that `train --new` takes are built with random weights.  "
+    f"[default: {','.join(GPU_MODELS)} on a GPU, else starter]",
 )
 @click.option("--method", help="Methods, with commas.  [default: all on a GPU, else auto]")
 @click.option("--sizes", default="640x480,960x540,1920x1080", show_default=True, help="Of the camera.")
@@ -35,7 +37,7 @@ _RATIOS = ("x_plain", "x_plain_tent", "x_plain_inference")
 @click.option("--settle", type=click.IntRange(0, 500), default=0, help="First play this many frames of each condition.")
 @click.option("--json", "json_path", type=options.FILE, help="Write results and settings here.")
 @options.overwrite
-@options.flags(Settings, "device", "input_size", "precision", "graphs", "target_rate")
+@options.flags(Settings, "device", "input_size", "precision", "graphs", "compile", "target_rate")
 def bench(
     model: str, method: str, sizes: str, interfaces: str, frames: int, settle: int, json_path: Path, overwrite: bool,
     **settings: Any,
@@ -49,25 +51,21 @@ def bench(
         refuse_existing(json_path, overwrite)
     import torch
 
-    from tta_ros.evaluation.full_size import CONFIGS
     from tta_ros.evaluation.timing import Case, measure
     from tta_ros.runtime.device import choose_device
 
     device = choose_device(common.device)
     on_gpu = device.type == "cuda"
-    models = split_list(model or "") or (list(CONFIGS) if on_gpu else ["starter"])
+    models = split_list(model or "") or (list(GPU_MODELS) if on_gpu else ["starter"])
     methods = split_list(method or "") or (list(METHODS) if on_gpu else ["auto"])
     each = [("plain", name) for name in dict.fromkeys(["frozen", "tent", *methods]) if name != "auto"]
     each += [(way, replace(common, method=name).method) for name in methods for way in ways]
     cases = list(itertools.product(models, camera_sizes, each))
     rows: list[dict[str, Any]] = []
     with tempfile.TemporaryDirectory() as scratch:
-        prepared = {
-            key: _prepare(*key, common, Path(scratch, str(index)))
-            for index, key in enumerate(itertools.product(models, camera_sizes))
-        }
+        prepared = {name: _prepare(name, camera_sizes, common, Path(scratch, str(i))) for i, name in enumerate(models)}
         for name, size, (way, kind) in progress(cases, len(cases), "case"):
-            case = Case(way, replace(prepared[name, size], method=kind), size, frames, settle * (kind == "auto"))
+            case = Case(way, replace(prepared[name][size], method=kind), size, frames, settle * (kind == "auto"))
             rows.append({"model": name, "camera": "{}x{}".format(*size), "method": kind, "interface": way})
             rows[-1] |= measure(case)
             plain = {row["method"]: row["rate_hz"] for row in rows if row["interface"] == "plain"}  # the latest
@@ -77,29 +75,33 @@ def bench(
                     key: rows[-1]["rate_hz"] / rate for key, rate in zip(_RATIOS, against, strict=True) if rate
                 }
     columns = ["model", "camera", "method", "interface", *_FIGURES, *_RATIOS]
-    show_table([columns, *([_cell(row.get(column, "")) for column in columns] for row in rows)])
+    click.echo(format_table([columns, *([_cell(row.get(column, "")) for column in columns] for row in rows)]))
     if json_path:
         hardware = torch.cuda.get_device_name(device) if on_gpu else f"{os.cpu_count()} CPU cores"
         used = {**settings, "frames": frames, "settle": settle, "tta_ros": __version__, "torch": torch.__version__}
         write_json(json_path, {"hardware": hardware, "settings": used, "results": rows})
 
 
-def _prepare(model: str, size: tuple[int, int], common: Settings, folder: Path) -> Settings:
-    """Build the model if it is a full-size one, and calibrate it for this camera: without that, auto learns less."""
+def _prepare(
+    model: str, sizes: list[tuple[int, int]], common: Settings, folder: Path
+) -> dict[tuple[int, int], Settings]:
+    """Build the model if it is a new one, and calibrate it for each camera: without that, auto learns less."""
     import cv2
 
     from tta_ros.calibration import calibrate
-    from tta_ros.evaluation.full_size import CONFIGS, write_random_model
+    from tta_ros.evaluation.full_size import write_random_model
     from tta_ros.frames.simulation import simulate
     from tta_ros.methods.setup import place_network
 
-    if model in CONFIGS and not Path(model).exists():
-        write_random_model(CONFIGS[model], folder)
+    if model in NEW_MODELS and not Path(model).exists():
+        write_random_model(model, folder)
         model = str(folder)
     network, _ = place_network(model, common)
-    profile, clear = folder / "clear.safetensors", (cv2.resize(f.rgb, size) for f in simulate(["clear"], 4, 20))
-    calibrate(network, clear, parse_size(common.input_size)).save(profile, network)
-    return replace(common, model=model, profile=str(profile))
+    profiles = {size: folder / "{}x{}.safetensors".format(*size) for size in sizes}
+    for size, profile in profiles.items():
+        clear = (cv2.resize(frame.rgb, size) for frame in simulate(["clear"], 4, 20))
+        calibrate(network, clear, parse_size(common.input_size)).save(profile, network)
+    return {size: replace(common, model=model, profile=str(profile)) for size, profile in profiles.items()}
 
 
 def _cell(value: object) -> str:

@@ -1,17 +1,14 @@
 """tta-ros calibrate"""
 
-import logging
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import click
 
 from tta_ros.cli import options
-from tta_ros.cli.terminal import progress
 from tta_ros.config import Settings, parse_size
-from tta_ros.errors import FrameError
 from tta_ros.files import refuse_existing
+from tta_ros.progress import progress
 
 
 @click.command()
@@ -27,25 +24,16 @@ def calibrate(data: Path, out: Path, frames: int, topic: str, split: str, overwr
 
     DATA is a folder, video or bag from your camera in clear daylight. Use the input size that you will drive with.
     """
-    from tta_ros.frames.overlap import in_background
-    from tta_ros.frames.sources import Frame, open_recording
+    from tta_ros.frames.sources import open_recording, readable
 
     checked = Settings.of(settings)
     refuse_existing(out, overwrite)
-    recording = open_recording(data, topic, split)
+    recording = open_recording(data, topic, split).spread(frames)
     from tta_ros.calibration import calibrate
     from tta_ros.methods.setup import place_network
 
-    total = max(recording.length, frames)
-    chosen = (frame for index, frame in enumerate(recording.frames) if index * frames % total < frames)
-
-    def readable() -> Iterator[Any]:
-        for rgb in progress(in_background(Frame.try_read, chosen), min(frames, recording.length)):
-            if isinstance(rgb, FrameError):
-                logging.getLogger("tta_ros").warning("Skipped a frame: %s", rgb)
-            else:
-                yield rgb
-
     network, _ = place_network(checked.model, checked)
-    calibrate(network, readable(), parse_size(checked.input_size)).save(out, network)
+    calibrate(network, readable(progress(recording.frames, recording.length)), parse_size(checked.input_size)).save(
+        out, network
+    )
     click.echo(f"Wrote {out}. Pass it as --profile, or as the node's profile parameter.")

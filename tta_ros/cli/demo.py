@@ -8,9 +8,10 @@ from typing import Any
 import click
 
 from tta_ros.cli import options
-from tta_ros.cli.terminal import progress, show_table
 from tta_ros.config import Settings
 from tta_ros.files import refuse_existing
+from tta_ros.progress import progress
+from tta_ros.tables import format_table
 
 VIDEO_RATE = 8
 
@@ -71,5 +72,5 @@ def demo(out: Path, frames: int, overwrite: bool, **settings: Any) -> None:
         for condition, (frozen, adapted) in scores.items()
         for seen in [names[condition]]
     ]
-    show_table([["simulated condition", "frozen mIoU", "adapted mIoU", "change", "domain"], *rows])
+    click.echo(format_table([["simulated condition", "frozen mIoU", "adapted mIoU", "change", "domain"], *rows]))
     click.echo(f"Video: {out}")

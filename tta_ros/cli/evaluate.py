@@ -1,6 +1,6 @@
 """tta-ros eval"""
 
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +8,10 @@ import click
 
 from tta_ros import __version__
 from tta_ros.cli import options
-from tta_ros.cli.terminal import progress, show_table, write_json
 from tta_ros.config import Protocol, Settings, split_list
-from tta_ros.files import refuse_existing, write_atomically
+from tta_ros.files import refuse_existing, write_atomically, write_json
+from tta_ros.progress import progress
+from tta_ros.tables import format_table
 
 
 @click.command("eval")
@@ -21,7 +22,7 @@ from tta_ros.files import refuse_existing, write_atomically
 @options.split
 @options.overwrite
 @options.flags(Protocol)
-@options.flags(Settings, without=("method", "target_rate"))
+@options.flags(Settings, without=("method", "target_rate", "compile"))
 def evaluate(
     data: Path, method: str, json_path: Path | None, html: Path | None, split: str, overwrite: bool, **settings: Any
 ) -> None:
@@ -32,8 +33,11 @@ def evaluate(
     from tta_ros.evaluation.protocols import plan
     from tta_ros.frames.datasets import open_dataset
 
-    protocol = Protocol.of({spec.name: settings.pop(spec.name) for spec in fields(Protocol)})
-    methods = {name: Settings.of({**settings, "method": name}) for name in ["frozen", *split_list(method)]}
+    protocol = Protocol.among(settings)
+    # Compiled code would take over at no fixed frame, and runs must repeat.
+    methods = {
+        name: Settings.among({**settings, "method": name, "compile": "off"}) for name in ["frozen", *split_list(method)]
+    }
     html = html or (json_path and json_path.with_name(json_path.name.removesuffix(".json") + ".html"))
     for path in filter(None, (json_path, html)):
         refuse_existing(path, overwrite)
@@ -47,8 +51,8 @@ def evaluate(
     scores = {name: scoring.Score(Segmenter(**asdict(each)), protocol.min_share) for name, each in methods.items()}
     results = scoring.evaluate(scores, progress(shots, len(shots)), settings["seed"])
     for table in report.tables(results).values():
-        show_table(table)
-    used = {"data": str(data), "split": split, "method": method, **asdict(protocol), **settings}
+        click.echo(format_table(table))
+    used = {"data": str(data), "split": split, "method": method, **settings}
     used |= {"frames": len(shots), "tta_ros": __version__, "torch": torch.__version__}
     if json_path:
         write_json(json_path, {"settings": used, "results": results})

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from tta_ros import __version__
-from tta_ros.cli import bag, bench, calibrate, demo, evaluate, run, state
+from tta_ros.cli import bag, bench, calibrate, demo, depot, evaluate, export, run, state
 from tta_ros.errors import TtaError
 
 
@@ -40,4 +40,6 @@ def node(ros_arguments: tuple[str, ...]) -> None:
 
 
 for command in (demo.demo, run.run, evaluate.evaluate, bench.bench, bag.bag, calibrate.calibrate, state.state):
+    main.add_command(command)
+for command in (depot.train, depot.self_train, depot.add_classes, export.export):
     main.add_command(command)

@@ -7,9 +7,9 @@ from typing import Any
 import click
 
 from tta_ros.cli import options
-from tta_ros.cli.terminal import progress, write_json
 from tta_ros.config import NodeSettings, Settings
-from tta_ros.files import refuse_existing
+from tta_ros.files import refuse_existing, write_json
+from tta_ros.progress import progress
 
 
 @click.command()

@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from tta_ros.cli import options
-from tta_ros.cli.terminal import show_table
 from tta_ros.config import parse_names
+from tta_ros.tables import format_table
 
 
 @click.command()
@@ -23,6 +23,6 @@ def state(file: Path, rename: tuple[str, ...]) -> None:
     click.echo(f"method {stored.facts['method']}, weights {stored.model[:12]}\n")
     rows = [[domain.name, domain.id, domain.keyframes, f"{domain.spread:.4f}"] for domain in domains_in(stored)]
     if rows:
-        show_table([["domain", "id", "keyframes", "spread"], *rows])
+        click.echo(format_table([["domain", "id", "keyframes", "spread"], *rows]))
     else:
         click.echo("No domains yet.")

@@ -20,7 +20,7 @@ def plain_version(settings: Settings) -> "Plain | Segmenter":
     """Other methods are timed against themselves, in eager float32."""
     if settings.method in ("frozen", "tent"):
         return Plain(settings)
-    return Segmenter(**asdict(replace(settings, precision="float32", graphs=False)))
+    return Segmenter(**asdict(replace(settings, precision="float32", graphs=False, compile="off")))
 
 
 class Plain:

@@ -22,6 +22,7 @@ CAMERA_RATE = 30.0
 METRES_A_FRAME = 0.45  # 50 km/h at the camera's rate
 SETTLING_METRES = 3.0
 Figures = dict[str, float]
+Stamped = list[tuple[np.ndarray, float]]
 
 
 class Case(NamedTuple):
@@ -37,11 +38,12 @@ def measure(case: Case) -> Figures:
         return pool.submit({"run": _time_run, "node": _time_node}.get(case.interface, _time_calls), case).result()
 
 
-def _drive(case: Case) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    """The untimed frames, of which there is at least one, and the timed."""
+def _drive(case: Case) -> tuple[Stamped, Stamped]:
+    """The untimed frames, a second apart and at least one, and then the timed ones at the camera's rate."""
     settling = simulate(CONDITIONS, case.settle, SETTLING_METRES) if case.settle else simulate(CONDITIONS[:1], 1)
     timed = simulate(CONDITIONS, -(-case.frames // len(CONDITIONS)), METRES_A_FRAME)
-    return [cv2.resize(f.rgb, case.size) for f in settling], [cv2.resize(f.rgb, case.size) for f in timed]
+    untimed = [(cv2.resize(f.rgb, case.size), float(second)) for second, f in enumerate(settling, 1)]
+    return untimed, [(cv2.resize(f.rgb, case.size), len(untimed) + 1 + i / CAMERA_RATE) for i, f in enumerate(timed)]
 
 
 def _time_calls(case: Case) -> Figures:
@@ -54,13 +56,17 @@ def _time_calls(case: Case) -> Figures:
 
     model = plain_version(case.settings) if case.interface == "plain" else Segmenter(**asdict(case.settings))
     on_gpu, latencies, ends, steps = model.device.type == "cuda", [], [], []
-    for index, rgb in enumerate(untimed + timed, 1 - len(untimed)):
+    for rgb, stamp in untimed + timed:
         called = time.perf_counter()
-        model.predict(rgb, stamp=index / CAMERA_RATE if index > 0 else index)
+        model.predict(rgb, stamp=stamp)
         latencies.append(time.perf_counter() - called)
         model.learn()
         if on_gpu:
             torch.cuda.synchronize(model.device)
+        if len(latencies) == 1:
+            startup = called + latencies[0] - started
+            if isinstance(model, Segmenter):
+                model.warm_up(case.size, compiled=True)
         ends.append(time.perf_counter())
         steps.append(model.steps)
     return {
@@ -68,7 +74,7 @@ def _time_calls(case: Case) -> Figures:
         "rate_hz": len(timed) / (ends[-1] - ends[len(untimed) - 1]),
         "steps": steps[-1] - steps[len(untimed) - 1],
         "peak_mb": torch.cuda.max_memory_reserved(model.device) / 1e6 if on_gpu else _peak_mb() - frames_mb,
-        "startup_s": ends[0] - started,
+        "startup_s": startup,
     }
 
 
@@ -78,14 +84,15 @@ def _time_run(case: Case) -> Figures:
     from tta_ros.segmenter import Segmenter
 
     (untimed, timed), segmenter = _drive(case), Segmenter(**asdict(case.settings))
-    for rgb in untimed:
-        segmenter(rgb)
+    segmenter.warm_up(case.size, compiled=True)
+    for rgb, stamp in untimed:
+        segmenter(rgb, stamp=stamp)
     with tempfile.TemporaryDirectory() as scratch:
-        for index, rgb in enumerate(timed):
+        for index, (rgb, _) in enumerate(timed):
             Path(scratch, f"{index}.jpg").write_bytes(encode(rgb, ".jpg"))
         started = time.perf_counter()
         frames = open_recording(Path(scratch)).frames
-        stamped = (frame._replace(stamp_ns=round(1e9 * i / CAMERA_RATE)) for i, frame in enumerate(frames, 1))
+        stamped = (frame._replace(stamp_ns=round(1e9 * stamp)) for frame, (_, stamp) in zip(frames, timed, strict=True))
         segment_recording(segmenter, stamped, CAMERA_RATE, Path(scratch, "out"))
         return {"rate_hz": len(timed) / (time.perf_counter() - started)}
 
@@ -100,12 +107,12 @@ def _time_node(case: Case) -> Figures:
     node = node_process("-r", "__ns:=/bench", log=subprocess.DEVNULL, **asdict(case.settings))
     with node as process, Client("/bench", process) as client:
         client.connect()
-        client.segment(untimed[0])
+        client.segment(*untimed[0])
         startup = time.perf_counter() - started
-        for second, rgb in enumerate(untimed[1:], 1):
-            client.segment(rgb, second)
+        for rgb, stamp in untimed[1:]:
+            client.segment(rgb, stamp)
         time.sleep(1)  # for the last of their learning
-        answers = client.stream(timed, CAMERA_RATE)
+        answers = client.stream((rgb for rgb, _ in timed), CAMERA_RATE)
         arrivals, latencies = zip(*answers, strict=True)
         return {
             **_percentiles(list(latencies)),

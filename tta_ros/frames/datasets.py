@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from tta_ros.classes import CITYSCAPES, IGNORE
 from tta_ros.errors import DataError, FrameError, unknown
+from tta_ros.frames.bags import bag_parts
 from tta_ros.frames.encodings import open_image
 from tta_ros.frames.folders import list_images, read_image
 
@@ -37,8 +39,8 @@ class Sample(NamedTuple):
     label: Path | None
 
 
-def camera_images(root: Path, split: str | None = None) -> list[Path]:
-    """The frames under a folder, labels left out. A published set gives one split: `train` unless told otherwise."""
+def camera_images(root: Path, split: str | None = None, prefer: str = "train") -> list[Path]:
+    """The frames under a folder, labels left out. A published set gives one split: `prefer` unless told otherwise."""
     if not root.is_dir():
         raise DataError(f"{root} is not a folder")
     images = [path for path in list_images(root) if not _LABEL_FOLDERS.intersection(path.relative_to(root).parts)]
@@ -52,7 +54,7 @@ def camera_images(root: Path, split: str | None = None) -> list[Path]:
         raise DataError(unknown("split", split, names) if names else f"{root} has no splits")
     if not names:
         return images
-    return splits[split or next((name for name in ("train", "val") if name in names), names[0])]
+    return splits[split or next((name for name in (prefer, "train", "val") if name in names), names[0])]
 
 
 def open_dataset(root: Path, split: str | None = None) -> dict[str, list[Sample]]:
@@ -63,8 +65,26 @@ def open_dataset(root: Path, split: str | None = None) -> dict[str, list[Sample]
     return dict(conditions)
 
 
+def open_samples(roots: Sequence[Path], split: str | None = None, prefer: str = "train") -> list[Sample]:
+    """Whatever their condition."""
+    images = (image for root in roots for image in camera_images(root.absolute(), split, prefer))
+    return [Sample(image, _label(image)) for image in images]
+
+
+def has_labels(path: Path, split: str | None = None) -> bool:
+    images = path.is_dir() and not bag_parts(path) and camera_images(path.absolute(), split)
+    return any(map(_label, images or ()))
+
+
 def read_sample(sample: Sample, class_count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The frame and its train ids."""
+    """The frame and its train ids, all of which the model must know."""
+    rgb, label = read_any_ids(sample)
+    if (strays := label[(label >= class_count) & (label != IGNORE)]).size:
+        raise DataError(f"{sample.label} holds id {strays[0]}, but the model has ids 0 to {class_count - 1} and 255")
+    return rgb, label.astype(np.uint8)
+
+
+def read_any_ids(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
     if sample.label is None:
         raise DataError(f"{sample.image} has no label")
     rgb = read_image(sample.image)
@@ -78,11 +98,7 @@ def read_sample(sample: Sample, class_count: int) -> tuple[np.ndarray, np.ndarra
         label = label[..., 0]
     if label.shape != rgb.shape[:2]:
         raise DataError(f"{sample.label} is {label.shape[1]}x{label.shape[0]}, its image {rgb.shape[1]}x{rgb.shape[0]}")
-    if sample.label.stem.endswith("_labelIds"):
-        label = _TRAIN_IDS[label.astype(np.uint8)]
-    if (strays := label[(label >= class_count) & (label != IGNORE)]).size:
-        raise DataError(f"{sample.label} holds id {strays[0]}, but the model has ids 0 to {class_count - 1} and 255")
-    return rgb, label.astype(np.uint8)
+    return rgb, _TRAIN_IDS[label.astype(np.uint8)] if sample.label.stem.endswith("_labelIds") else label
 
 
 def _anchor(image: Path) -> Path | None:

@@ -1,7 +1,8 @@
 """One view of every recording: a folder, an image, a video or a bag."""
 
+import logging
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from tta_ros.frames.bags import BagReader, bag_parts
 from tta_ros.frames.datasets import camera_images
 from tta_ros.frames.encodings import decode_message
 from tta_ros.frames.folders import SUFFIXES, read_image
+from tta_ros.frames.overlap import in_background
 from tta_ros.frames.videos import VideoReader
 
 STILLS_RATE = 10.0
@@ -34,6 +36,21 @@ class Recording(NamedTuple):
     frames: Iterable[Frame]
     length: int
     rate: float = STILLS_RATE
+
+    def spread(self, count: int) -> "Recording":
+        """About `count` of the frames at most, evenly spaced."""
+        total = max(self.length, count)
+        chosen = (frame for index, frame in enumerate(self.frames) if index * count % total < count)
+        return Recording(chosen, min(count, self.length))
+
+
+def readable(frames: Iterable[Frame]) -> Iterator[np.ndarray]:
+    """A bad frame is named in the log, and left out."""
+    for rgb in in_background(Frame.try_read, frames):
+        if isinstance(rgb, FrameError):
+            logging.getLogger("tta_ros").warning("Skipped a frame: %s", rgb)
+        else:
+            yield rgb
 
 
 def open_recording(path: Path, topic: str | None = None, split: str | None = None) -> Recording:

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from functools import cache
 
 import numpy as np
 import torch
@@ -17,6 +16,7 @@ from tta_ros.methods.losses import balanced_confidence, gradient
 from tta_ros.methods.optimisers import adam, adam_state
 from tta_ros.methods.stand_in import StandIn
 from tta_ros.methods.statistics import Recorder, mix_channels, restandardise, transport
+from tta_ros.models.card import Size
 from tta_ros.models.norms import Norm, moments, products
 
 SHARES = (0.5, 0.1)  # of the domain's statistics, at the first layer and at the last
@@ -26,15 +26,16 @@ FRAME_LAYERS, FRAME_SHARE = 16, 0.75  # the first layers also follow the frame i
 SLOWEST_AVERAGE = 0.02
 LEARNING_DEPTH, LEARNING_RATE, ANCHOR = 0.3, 3e-3, 0.01
 FIRST_TRIALS, TRIAL_PERIOD = 4, 8  # keyframes
-SETTLED, SETTLED_PERIOD = 96, 32  # keyframes
+SETTLED, SETTLED_PERIOD = 96, 32  # keyframes; more gradient steps than these only drift
 WORTH_LEARNING = 0.6  # strength
-FINDINGS_RATE = 0.1
+FINDINGS_RATE = 0.03
 NEARER = (1.0, 2.0)  # times nearer to its domain than to the source: from no adaptation to full
 
 
 class Auto(Method):
     steps = ("trial", "learn")
     per_domain = True
+    learns_from_prediction = False
     learns_from_repeats = False
 
     def initial_state(self) -> State:
@@ -46,7 +47,6 @@ class Auto(Method):
         self.mixes = width <= MIX_CHANNELS
         self.no_mixing = torch.eye(width + 1, width, device=network.source.device)
         self.profile_size = self.profile.input_size.tolist() if self.profile else []
-        self.trust = network.source.new_ones(())
         nothing, zero = torch.zeros_like(network.source), torch.zeros(())
         statistics = {"moments": nothing, "products": torch.eye(width + 1)}
         return {
@@ -69,13 +69,18 @@ class Auto(Method):
     def source(self) -> State:
         return vars(self.profile) if self.profile else self.shared.state
 
+    def expect(self, size: Size) -> None:
+        if self.settings.profile and not self.has_own_source(size):
+            message = "The profile was made at %dx%d, but the network sees %dx%d. auto holds back until they agree."
+            logging.getLogger("tta_ros").warning(message, *map(round, self.profile_size), *size)
+
     def prepare(self, domain: Domain, style: np.ndarray) -> None:
         """A frame that is no more like its domain than like the source is left to the frozen model."""
         from_source = bhattacharyya(self.source["style"].cpu().numpy(), style)
-        self.trust.fill_(float(np.interp(from_source / max(domain.distance(style), 1e-9), NEARER, (0, 1))))
+        self.cue.fill_(float(np.interp(from_source / max(domain.distance(style), 1e-9), NEARER, (0, 1))))
 
     def predict(self, image: Tensor) -> Tensor:
-        return self.adapted(image, self.trust * self.state["strength"], self.state["learned"])
+        return self.adapted(image, self.cue * self.state["strength"], self.state["learned"])
 
     def plan(self, domain: Domain) -> Sequence[str]:
         if self.stand_in:
@@ -83,8 +88,7 @@ class Auto(Method):
         seen = int(self.state["keyframes"].add_(1))
         if seen <= FIRST_TRIALS or seen % (TRIAL_PERIOD if seen < SETTLED else SETTLED_PERIOD) == 0:
             return ("trial",)
-        due = seen < SETTLED or seen % SETTLED_PERIOD == SETTLED_PERIOD // 2
-        return ("learn",) if due and self.state["strength"] >= WORTH_LEARNING else ()
+        return ("learn",) if seen < SETTLED and self.state["strength"] >= WORTH_LEARNING else ()
 
     @torch.no_grad()
     def trial(self, image: Tensor, logits: Tensor) -> None:
@@ -93,20 +97,16 @@ class Auto(Method):
         adapted = self.adapted(image, 1.0, state["learned"], observe=True), self.adapted(mirror, 1.0, state["learned"])
         rate = (1 / state["trials"].add_(1)).clamp_min(FINDINGS_RATE)
         findings = state["findings"].lerp_(evidence.compare(frozen, adapted), rate)
-        state["strength"].copy_(evidence.strength(findings, state["trials"], own_source=self.has_own_source(image)))
+        state["strength"].copy_(
+            evidence.strength(findings, state["trials"], own_source=self.has_own_source(image.shape[:1:-1]))
+        )
         if self.stand_in:
             self.stand_in.record(recorder)
 
-    def has_own_source(self, image: Tensor) -> bool:
+    def has_own_source(self, size: Sequence[int]) -> bool:
         """Only a profile that the user names, made at about this size, is taken to describe this camera."""
-        if not self.settings.profile:
-            return False
-        matches = all(
-            0.8 < side / made < 1.25 for side, made in zip(image.shape[:1:-1], self.profile_size, strict=True)
-        )
-        if not matches:
-            _warn_of_size(*map(round, self.profile_size), image.shape[3], image.shape[2])
-        return matches
+        sides = zip(size, self.profile_size, strict=True)
+        return bool(self.settings.profile) and all(0.8 < side / made < 1.25 for side, made in sides)
 
     def learn(self, image: Tensor, logits: Tensor) -> None:
         learned = self.state["learned"].clone().requires_grad_()
@@ -142,11 +142,3 @@ class Auto(Method):
 
     def report(self) -> dict[str, float]:
         return {"strength": float(self.state["strength"])}
-
-
-@cache
-def _warn_of_size(*sides: int) -> None:
-    message = (
-        "The profile was made at %dx%d, but the network sees %dx%d. Until you calibrate at that size, auto holds back."
-    )
-    logging.getLogger("tta_ros").warning(message, *sides)

@@ -32,6 +32,14 @@ class Card:
             width, height = (-(-side // self.multiple) * self.multiple for side in chosen)
         return width, height
 
+    def classes_for(self, count: int) -> Classes:
+        """For a model with this many outputs."""
+        if not 2 <= count <= IGNORE:
+            raise ModelError(f"the model has {count} classes; masks hold 2 to {IGNORE}")
+        if self.classes and len(self.classes) != count:
+            raise ModelError(f"the model has {count} classes, but {len(self.classes)} are named")
+        return self.classes or Classes.unnamed(count)
+
 
 def read_json(path: Path) -> dict[str, Any]:
     try:
@@ -56,6 +64,13 @@ def with_hub_files(card: Card, config: dict[str, Any], preprocessor: dict[str, A
     if isinstance(size, int):
         return replace(card, input_size=(size, size))
     return replace(card, input_size=(size["width"], size["height"])) if "width" in size else card
+
+
+def write_card_file(card: Card, path: Path) -> None:
+    assert card.classes
+    values = (card.classes.names, card.classes.colours, card.mean, card.std, card.input_size)
+    lines = (f'  "{key}": {json.dumps(value)}' for key, value in zip(_KEYS, values, strict=True))
+    path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 def with_card_file(card: Card, path: Path) -> Card:

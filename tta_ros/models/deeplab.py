@@ -1,19 +1,21 @@
-"""DeepLabV3 through torchvision, and DeepLabV3+ through segmentation-models-pytorch.
+"""DeepLabV3 through torchvision, and DeepLabV3+ through segmentation-models-pytorch."""
 
-Both give their logits before the last enlargement: losses on the small map cost a sixteenth or less.
-"""
-
+from collections.abc import Sequence
 from typing import Any
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from tta_ros.errors import ModelError
+from tta_ros.models.body import Body
+from tta_ros.models.card import Card
 from tta_ros.models.weights import Weights, load_strictly
 
 _RESNETS = {(2, False): 18, (6, False): 34, (6, True): 50, (23, True): 101, (36, True): 152}
 
 
-class DeepLabV3(nn.Module):
+class DeepLabV3(Body):
+    classifier_name = "classifier.4"
+
     def __init__(self, weights: Weights) -> None:
         from torchvision.models import get_model
 
@@ -29,9 +31,11 @@ class DeepLabV3(nn.Module):
         return self.model.classifier(self.model.backbone(image)["out"])
 
 
-class SmpModel(nn.Module):
+class SmpModel(Body):
+    classifier_name = "segmentation_head.0"
+
     def __init__(self, config: dict[str, Any], weights: Weights | None = None) -> None:
-        """Without `weights` they are random, for timing."""
+        """Without `weights` they are random."""
         import segmentation_models_pytorch as smp
 
         super().__init__()
@@ -41,11 +45,19 @@ class SmpModel(nn.Module):
             self.model = smp.create_model(config["_model_class"], **options)
         except (KeyError, TypeError, ValueError) as error:
             raise ModelError(f"segmentation-models-pytorch cannot build this model: {str(error)[:200]}") from error
+        self._config, self.card = config, Card(multiple=self.model.encoder.output_stride, align_corners=True)
         if weights is not None:
             load_strictly(self.model, weights)
 
     def forward(self, image: Tensor) -> Tensor:
         return self.model.segmentation_head[0](self.model.decoder(self.model.encoder(image)))
+
+    def describe(self, classes: Sequence[str]) -> dict[str, Any]:
+        return {**self._config, "classes": len(classes), "encoder_weights": None}
+
+    def take_encoder(self, weights: Weights) -> None:
+        """From timm's or torchvision's ImageNet ResNet."""
+        load_strictly(self.model.encoder, {key: value for key, value in weights.items() if not key.startswith("fc.")})
 
 
 def infer_smp_config(weights: Weights) -> dict[str, Any]:

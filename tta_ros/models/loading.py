@@ -3,6 +3,7 @@
 import copy
 import logging
 import re
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,14 +11,16 @@ from typing import Any
 from torch import nn
 
 from tta_ros.errors import ModelError
-from tta_ros.models import deeplab, segformer
+from tta_ros.models import deeplab, layouts, segformer
+from tta_ros.models.body import CONFIG_FILE, WEIGHTS_FILE, Body
 from tta_ros.models.card import CARD_FILE, Card, read_json, with_card_file, with_hub_files
 from tta_ros.models.network import Network
 from tta_ros.models.weights import Weights, read_weights
 
 STARTER = Path(__file__).parent / "starter"
 PROFILE_FILE = "profile.safetensors"
-_WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
+_PREPROCESSOR_FILE = "preprocessor_config.json"
+_WEIGHT_FILES = (WEIGHTS_FILE, "pytorch_model.bin")
 _CHECKPOINTS = (".safetensors", ".pth", ".pt", ".ckpt", ".bin")
 
 
@@ -29,22 +32,36 @@ def load_network(model: str | Path | nn.Module) -> tuple[Network, Path | None]:
     return Network(body, card), profile
 
 
-def read_model(model: str) -> tuple[nn.Module, Card, Path | None]:
+def read_model(model: str) -> tuple[Body, Card, Path | None]:
+    """The library's model, its card with the classes filled in, and its own profile if it has one."""
     path = _locate(model)
-    if path.name in _WEIGHT_FILES and (path.parent / "config.json").exists():
+    if path.name in _WEIGHT_FILES and (path.parent / CONFIG_FILE).exists():
         path = path.parent
     if path.is_file():
-        body, card = _build({}, read_weights(path))
-        return body, with_card_file(card, path.with_suffix(f".{CARD_FILE}")), None
-    weights = next((path / name for name in _WEIGHT_FILES if (path / name).exists()), None)
-    if weights is None:
-        raise ModelError(f"{path} holds neither {' nor '.join(_WEIGHT_FILES)}: name the checkpoint file itself")
-    config, preprocessor = (
-        read_json(path / name) if (path / name).exists() else {} for name in ("config.json", "preprocessor_config.json")
-    )
-    body, card = _build(config, read_weights(weights))
-    card = with_card_file(with_hub_files(card, config, preprocessor), path / CARD_FILE)
-    return body, card, path / PROFILE_FILE if (path / PROFILE_FILE).exists() else None
+        body = _build({}, read_weights(path))
+        card, profile = with_card_file(body.card, path.with_suffix(f".{CARD_FILE}")), None
+    else:
+        weights = read_weights(_weights_in(path))
+        config, preprocessor = (
+            read_json(path / name) if (path / name).exists() else {} for name in (CONFIG_FILE, _PREPROCESSOR_FILE)
+        )
+        body = _build(config, weights)
+        card = with_card_file(with_hub_files(body.card, config, preprocessor), path / CARD_FILE)
+        profile = path / PROFILE_FILE if (path / PROFILE_FILE).exists() else None
+    return body, replace(card, classes=card.classes_for(body.classifier.out_channels)), profile
+
+
+def read_checkpoint(name: str) -> Weights:
+    """The bare tensors of a file, a folder or a Hugging Face id."""
+    path = _locate(name)
+    return read_weights(path if path.is_file() else _weights_in(path))
+
+
+def _weights_in(folder: Path) -> Path:
+    for name in _WEIGHT_FILES:
+        if (folder / name).exists():
+            return folder / name
+    raise ModelError(f"{folder} holds neither {' nor '.join(_WEIGHT_FILES)}: name the checkpoint file itself")
 
 
 def _locate(model: str) -> Path:
@@ -77,19 +94,16 @@ def _recommend_cityscapes() -> None:
     )
 
 
-def _build(config: dict[str, Any], weights: Weights) -> tuple[nn.Module, Card]:
+def _build(config: dict[str, Any], weights: Weights) -> Body:
     def has(prefix: str) -> bool:
         return any(key.startswith(prefix) for key in weights)
 
+    if layouts.is_nvlabs(weights):
+        weights = layouts.from_nvlabs(weights)
     if config.get("model_type") == "segformer" or has("segformer."):
-        return segformer.SegFormer(config or segformer.infer_config(weights), weights), Card()
+        return segformer.SegFormer(config or segformer.infer_config(weights), weights)
     if "_model_class" in config or has("decoder.aspp."):
-        body = deeplab.SmpModel(config or deeplab.infer_smp_config(weights), weights)
-        return body, Card(multiple=body.model.encoder.output_stride, align_corners=True)
+        return deeplab.SmpModel(config or deeplab.infer_smp_config(weights), weights)
     if has("classifier.0.convs."):
-        return deeplab.DeepLabV3(weights), Card()
-    raise ModelError(
-        f"unknown checkpoint layout (keys such as {', '.join(list(weights)[:3])}). Supported: SegFormer from "
-        "transformers, DeepLabV3 from torchvision, DeepLabV3+ from segmentation-models-pytorch. "
-        "For any other, build the nn.Module yourself and pass it to Segmenter"
-    )
+        return deeplab.DeepLabV3(weights)
+    raise ModelError(layouts.why_not_loaded(weights))

@@ -8,7 +8,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from tta_ros.classes import IGNORE, Classes
 from tta_ros.errors import ModelError
 from tta_ros.models.card import Card, Size
 from tta_ros.models.norms import Norm, Tap, replace_norms
@@ -31,7 +30,7 @@ class Network(nn.Module):
         self.fingerprint = fingerprint(body)
         self.precision = torch.float32
         probe = torch.zeros(1, 3, 64, 64)
-        self.classes = _classes(card, logits_of(body(probe)))
+        self.classes = card.classes_for(logits_of(body(probe)).shape[1])
         self.norms = replace_norms(body, probe)
         self.register_buffer("source", torch.cat([torch.empty(2, 0), *(norm.source for norm in self.norms)], dim=1))
         mean, std = torch.tensor([card.mean, card.std], dtype=torch.float32).view(2, 3, 1, 1)
@@ -111,12 +110,3 @@ def logits_of(output: Any) -> Tensor:
     if not isinstance(output, Tensor) or output.ndim != 4:
         raise ModelError("the model must return logits shaped batch x classes x height x width")
     return output
-
-
-def _classes(card: Card, logits: Tensor) -> Classes:
-    count = logits.shape[1]
-    if not 2 <= count <= IGNORE:
-        raise ModelError(f"the model has {count} classes; masks hold 2 to {IGNORE}")
-    if card.classes and len(card.classes) != count:
-        raise ModelError(f"the model has {count} classes, but {len(card.classes)} are named")
-    return card.classes or Classes.unnamed(count)

@@ -1,18 +1,24 @@
 """SegFormer B0 to B5, through transformers."""
 
 import re
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
+import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from tta_ros.errors import ModelError
+from tta_ros.models.body import Body
 from tta_ros.models.weights import Weights, refuse_misfits
 
 
-class SegFormer(nn.Module):
+class SegFormer(Body):
+    classifier_name = "decode_head.classifier"
+
     def __init__(self, config: dict[str, Any], weights: Weights | None = None) -> None:
-        """Without `weights` they are random, for timing."""
+        """Without `weights` they are random."""
         from transformers import SegformerConfig, SegformerForSemanticSegmentation
         from transformers.utils import logging
 
@@ -21,15 +27,7 @@ class SegFormer(nn.Module):
         logging.set_verbosity_error()
         family: Any = SegformerForSemanticSegmentation
         settings = SegformerConfig.from_dict({**config, "dtype": "float32", "torch_dtype": "float32"})
-        if weights is None:
-            self.model = family(settings)
-            return
-        weights = {key: value.float() if value.is_floating_point() else value for key, value in weights.items()}
-        self.model, report = family.from_pretrained(
-            None, config=settings, state_dict=weights, output_loading_info=True, ignore_mismatched_sizes=True
-        )
-        misshapen = [key if isinstance(key, str) else key[0] for key in report["mismatched_keys"]]
-        refuse_misfits(missing=report["missing_keys"], unexpected=report["unexpected_keys"], misshapen=misshapen)
+        self.model = family(settings) if weights is None else _load(family, settings, weights)
 
     def forward(self, image: Tensor) -> Tensor:
         """The library's head, reordered: projection, enlargement and fusion are linear, so fuse while small."""
@@ -38,13 +36,46 @@ class SegFormer(nn.Module):
         projections = next(head.children())  # its name differs between releases
         fusions = head.linear_fuse.weight.flatten(1).chunk(len(stages), dim=1)[::-1]
         parts = [
-            F.linear(stage.movedim(1, -1), fusion @ mlp.proj.weight, fusion @ mlp.proj.bias).movedim(-1, 1)
+            F.linear(stage.movedim(1, -1), fusion @ mlp.proj.weight, fusion @ mlp.proj.bias)
             for stage, mlp, fusion in zip(stages, projections, fusions, strict=True)
         ]
-        fused = parts[0]
-        for part in parts[1:]:
-            fused = fused + F.interpolate(part, fused.shape[2:], mode="bilinear")
-        return head.classifier(head.activation(head.batch_norm(fused)))
+        return head.classifier(head.activation(head.batch_norm(_add_enlarged(*parts).movedim(-1, 1))))
+
+    def save(self, folder: Path, classes: Sequence[str]) -> None:
+        """The library writes the keys that all its releases read."""
+        self.model.config.id2label = dict(enumerate(classes))
+        self.model.config.label2id = {name: index for index, name in enumerate(classes)}
+        self.model.save_pretrained(folder)
+
+    def take_encoder(self, weights: Weights) -> None:
+        """From an ImageNet classifier such as nvidia/mit-b0."""
+        encoder = {key: value for key, value in weights.items() if not key.startswith("classifier.")}
+        self.model.segformer = _load(type(self.model.segformer), self.model.config, encoder)
+
+
+def _add_enlarged(base: Tensor, *smaller: Tensor) -> Tensor:
+    """Bilinear enlargement of batch x height x width x channels maps, and their sum, as matrix products.
+
+    `interpolate` would pass over the large map twice for each one, and its backward pass is slower still.
+    """
+
+    def stretch(old: int, new: int) -> Tensor:
+        return F.interpolate(torch.eye(old, device=base.device)[None], new, mode="linear")[0].T.to(base.dtype)
+
+    batch, height, width, _ = base.shape
+    wide = torch.cat([stretch(part.shape[2], width) @ part for part in smaller], dim=1)
+    down = torch.cat([stretch(part.shape[1], height) for part in smaller], dim=1)
+    return torch.baddbmm(base.flatten(2), down.expand(batch, -1, -1), wide.flatten(2)).view(base.shape)
+
+
+def _load(family: Any, settings: Any, weights: Weights) -> Any:
+    weights = {key: value.float() if value.is_floating_point() else value for key, value in weights.items()}
+    model, report = family.from_pretrained(
+        None, config=settings, state_dict=weights, output_loading_info=True, ignore_mismatched_sizes=True
+    )
+    misshapen = [key if isinstance(key, str) else key[0] for key in report["mismatched_keys"]]
+    refuse_misfits(missing=report["missing_keys"], unexpected=report["unexpected_keys"], misshapen=misshapen)
+    return model
 
 
 def infer_config(weights: Weights) -> dict[str, Any]:

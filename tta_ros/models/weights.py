@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors.torch
 import torch
 from safetensors import SafetensorError
@@ -15,6 +16,11 @@ from tta_ros.errors import ModelError
 
 Weights = dict[str, Tensor]
 _WRAPPERS = ("state_dict", "model_state", "model_state_dict", "model")
+# Training scripts keep their best score beside the weights, as a NumPy number. NumPy 2 moved its constructor.
+_SCALAR: Any = np.float64().__reduce__()[0]
+_NUMPY_NUMBERS: list[Any] = [np.dtype, type(np.dtype("f8")), type(np.dtype("f4")), type(np.dtype("i8")), _SCALAR]
+if torch.__version__ >= "2.6":
+    _NUMPY_NUMBERS += [(_SCALAR, f"numpy.{core}.multiarray.scalar") for core in ("core", "_core")]
 
 
 def read_weights(path: Path) -> Weights:
@@ -23,6 +29,7 @@ def read_weights(path: Path) -> Weights:
         if path.suffix.lower() == ".safetensors":
             stored = safetensors.torch.load_file(path)
         else:
+            torch.serialization.add_safe_globals(_NUMPY_NUMBERS)
             stored = torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
         raise ModelError(

@@ -22,7 +22,7 @@ def rehearse(stages: Stages, state: Tensor, times: int = 1) -> None:
         state.copy_(before)
 
 
-def capture(stages: Stages, state: Tensor) -> Stages:
+def capture(stages: Stages, state: Tensor) -> dict[str, Callable[[], Any]]:
     """Record stages that take no arguments, have fixed shapes and never read a tensor on the host.
 
     The graphs share one memory pool. That is safe while a frame replays them in the order given, and reads each
@@ -34,7 +34,7 @@ def capture(stages: Stages, state: Tensor) -> Stages:
         with torch.cuda.stream(stream):
             rehearse(stages, state, WARM_UPS)
         torch.cuda.current_stream().wait_stream(stream)
-        pool, captured = torch.cuda.graph_pool_handle(), {}
+        pool, captured = torch.cuda.graph_pool_handle(), dict(stages)
         for name, stage in stages.items():
             graph = torch.cuda.CUDAGraph()
             with torch.cuda.graph(graph, pool=pool, stream=stream, capture_error_mode="thread_local"):

@@ -13,7 +13,7 @@ from tta_ros.domains.style import measure_style
 from tta_ros.errors import ModelError
 from tta_ros.methods.base import Method
 from tta_ros.models.card import Size
-from tta_ros.runtime import graphs
+from tta_ros.runtime import compiled, graphs
 
 MAX_SIZES = 8
 
@@ -34,12 +34,18 @@ class Pipeline:
         stages: dict[str, Callable[[], Any]] = {"style": self._style, "infer": partial(self._predict, False)}
         if method.backpropagates_prediction:
             stages["predict"] = partial(self._predict, True)
-        self.stages: graphs.Stages = stages | {step: partial(self._learn, step) for step in method.steps}
+        self._logits = torch.empty(0)
+        self.stages: dict[str, Callable[[], Any]] = stages | {step: partial(self._learn, step) for step in method.steps}
         if self.device.type == "cuda" and method.settings.graphs:
             self.stages = graphs.capture(self.stages, method.bank.working)
+        wanted = compiled.is_wanted(method)
+        self._compilation = compiled.Compilation(method, self.image, (input_size, mask_size)) if wanted else None
 
     def look(self, rgb: np.ndarray) -> np.ndarray:
         """Take a frame in, and return its style."""
+        if not self._staging.numel():
+            self.method.expect(self.input_size)
+        self.take_compiled()
         if self._staging.shape != rgb.shape:
             self._staging = torch.empty(rgb.shape, dtype=torch.uint8, pin_memory=self.device.type == "cuda")
         np.copyto(self._staging.numpy(), rgb)
@@ -52,7 +58,11 @@ class Pipeline:
     @torch.no_grad()
     def predict_frozen(self) -> Prediction:
         """Rarely needed, so not captured."""
-        return self._download(self._pack(self.network(self.image)))
+        return self._download(self.pack(self.network(self.image)))
+
+    def take_compiled(self, *, wait: bool = False) -> None:
+        if self._compilation and not self._compilation.over and (stage := self._compilation.poll(wait=wait)):
+            self.stages["infer"] = stage
 
     def learn(self, step: str) -> None:
         self.stages[step]()
@@ -64,13 +74,13 @@ class Pipeline:
     def _predict(self, with_gradients: bool) -> Tensor:
         with torch.set_grad_enabled(with_gradients):
             self._logits = self.method.predict(self.image)
-        return self._pack(self._logits.detach())
+        return self.pack(self._logits.detach())
 
     @torch.enable_grad()
     def _learn(self, step: str) -> None:
         getattr(self.method, step)(self.image, self._logits)
 
-    def _pack(self, logits: Tensor) -> Tensor:
+    def pack(self, logits: Tensor) -> Tensor:
         """Mask, confidence and a health flag in one tensor, for one transfer."""
         logits = logits.contiguous(memory_format=torch.channels_last)
         mask = self.network.enlarge(logits, self.mask_size).max(1).indices
@@ -99,8 +109,10 @@ class Pipelines:
         self.widen()
         return self.look(rgb)
 
-    def warm_up(self, camera_size: Size | None) -> None:
+    def warm_up(self, camera_size: Size | None, *, compiled: bool) -> None:
         pipeline = self._for_camera(camera_size or self._input_size or self._method.network.card.input_size)
+        if compiled:
+            pipeline.take_compiled(wait=True)
         graphs.rehearse({name: pipeline.stages[name] for name in ("style", "infer")}, self._method.bank.working)
 
     def widen(self) -> None:

@@ -1,0 +1,92 @@
+"""One domain's model as ONNX."""
+
+import json
+import logging
+import warnings
+from dataclasses import asdict, replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tta_ros.config import Settings
+from tta_ros.domains import state
+from tta_ros.errors import ModelError, SettingError, TtaError
+from tta_ros.files import write_atomically
+from tta_ros.frames.simulation import simulate
+from tta_ros.models.card import Size
+from tta_ros.segmenter import Segmenter
+from tta_ros.storage import Stored
+
+OPSET = 18
+TOLERANCE = 1e-3  # of the largest logit
+
+
+def require_onnx() -> None:
+    if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
+        raise TtaError("export needs more libraries: pip install onnx onnxscript onnxruntime")
+
+
+def open_domain(settings: Settings, state_file: Path | None, wanted: str | None) -> Segmenter:
+    """A float32 segmenter with that domain's state in place. The state file says which method."""
+    name = Stored.read(state_file, state.KIND).facts["method"] if state_file else "frozen"
+    if name == "cotta":
+        raise SettingError("cotta's mask takes 15 passes through the network, and is not exported")
+    exact = replace(settings, method=name, device="cpu", precision="float32", max_domains=64)
+    segmenter = Segmenter(**asdict(exact))
+    if state_file:
+        segmenter.load(state_file)
+        segmenter.method.bank.select(_find(segmenter.domains, wanted) if segmenter.method.per_domain else 0)
+    return segmenter
+
+
+def _find(domains: dict[int, str], wanted: str | None) -> int:
+    by_id = [id_ for id_ in domains if wanted in (str(id_), None)]
+    found = by_id or [id_ for id_, name in domains.items() if name.casefold() == str(wanted).casefold()]
+    if len(found) != 1:
+        listed = ", ".join(f"{id_} ({name})" for id_, name in domains.items())
+        raise SettingError(f"--domain must name one of the state file's domains: {listed or 'it has none'}")
+    return found[0]
+
+
+class _Fixed(nn.Module):
+    def __init__(self, segmenter: Segmenter) -> None:
+        super().__init__()
+        self.method, self.network = segmenter.method, segmenter.method.network
+
+    def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        logits = self.network.enlarge(self.method.predict(image), (image.shape[3], image.shape[2]))
+        return logits, logits.argmax(1).int()
+
+
+@torch.no_grad()
+def export_onnx(segmenter: Segmenter, size: Size, path: Path) -> float:
+    """Returns how far onnxruntime's logits are from PyTorch's, against the largest. Too far, and nothing is written."""
+    import onnx
+    import onnxruntime
+
+    network = segmenter.method.network
+    traced, tried = (network.preprocess(torch.tensor(f.rgb), size).contiguous() for f in simulate(["clear", "fog"], 1))
+    fixed = _Fixed(segmenter).eval()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+        names: dict[str, Any] = {"input_names": ["image"], "output_names": ["logits", "mask"]}
+        program = torch.onnx.export(fixed, (traced,), **names, opset_version=OPSET, dynamo=True, verbose=False)
+    assert program
+    model = program.model_proto
+    facts: dict[str, Any] = {"classes": network.classes.names, "colours": network.classes.colours}
+    facts |= {"mean": network.card.mean, "std": network.card.std}
+    onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in facts.items()})
+    content, expected = model.SerializeToString(), fixed(tried)[0].numpy()
+    logits = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"]).run(
+        ["logits"], {"image": tried.numpy()}
+    )[0]
+    error = float(np.abs(logits - expected).max() / np.abs(expected).max())
+    if not error < TOLERANCE:
+        raise ModelError(f"onnxruntime's logits differ from PyTorch's by {error:.1%}, so nothing was written")
+    write_atomically(path, content)
+    return error

@@ -1,0 +1,89 @@
+"""The one training loop."""
+
+import math
+import os
+import time
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tta_ros.config import Training
+from tta_ros.errors import SettingError
+from tta_ros.frames.overlap import in_background
+from tta_ros.progress import progress
+from tta_ros.training.checkpoint import Checkpoint
+from tta_ros.training.course import Course
+from tta_ros.training.team import Team
+
+WARM_UP = 0.05  # of the steps
+CLASSIFIER_BOOST = 10
+WEIGHT_DECAY = 0.01
+MAX_GRADIENT = 1.0
+SAVE_PERIOD = 30.0  # seconds
+
+
+def train(course: Course, settings: Training, team: Team, checkpoint: Checkpoint) -> None:
+    course.to(team.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    optimiser = _optimiser(course, settings.learning_rate)
+    scaler = torch.amp.GradScaler(team.device.type, enabled=course.student.precision == torch.float16)
+    done = checkpoint.restore(course, optimiser)
+    loss_of = nn.parallel.DistributedDataParallel(course, find_unused_parameters=True) if team.size > 1 else course
+    bounds = [settings.steps * stage // course.stages for stage in range(course.stages + 1)]
+    with progress(None, settings.steps, "step", "training", done) as bar:
+        for stage, (first, end) in enumerate(pairwise(bounds)):
+            course.stage = stage
+            if done <= first < end:
+                course.begin()
+            steps, saved = range(max(done, first), end), time.monotonic()
+            batches = in_background(partial(_batch, course, settings, team), steps, _loading_threads(team))
+            for step, batch in zip(steps, batches, strict=True):
+                torch.manual_seed(settings.seed + step * team.size + team.rank)  # for dropout
+                loss = loss_of(*(part.to(team.device, non_blocking=True) for part in batch))
+                _step(loss, optimiser, scaler, _pace(step, settings.steps))
+                course.after_step()
+                bar.update()
+                if step + 1 == end or time.monotonic() - saved > SAVE_PERIOD:
+                    if not loss.isfinite():
+                        raise SettingError(f"training diverged by step {step + 1}: lower learning_rate")
+                    bar.set_postfix(loss=loss.item())
+                    checkpoint.save(course, optimiser, step + 1)
+                    saved = time.monotonic()
+            team.sum(torch.zeros(()))  # nobody begins a stage before the last one is saved
+
+
+def _optimiser(course: Course, rate: float) -> torch.optim.Optimizer:
+    """A trained model's classifier may have new rows, which must move further than the rest."""
+    classifier = list(course.student.body.classifier.parameters())
+    rest = [p for p in course.student.parameters() if all(p is not other for other in classifier)]
+    boost = 1 if course.student.training else CLASSIFIER_BOOST
+    groups = [{"params": rest, "peak": rate}, {"params": classifier, "peak": boost * rate}]
+    return torch.optim.AdamW(groups, rate, weight_decay=WEIGHT_DECAY, fused=True)
+
+
+def _batch(course: Course, settings: Training, team: Team, step: int) -> list[Tensor]:
+    """Seeded by the step, so that a resumed run draws what an unbroken one would."""
+    random = np.random.default_rng([settings.seed, step, team.rank])
+    crops = [course.draw(place, random) for place in range(settings.batch)]
+    return [torch.from_numpy(np.stack(parts)) for parts in zip(*crops, strict=True)]
+
+
+def _step(loss: Tensor, optimiser: torch.optim.Optimizer, scaler: torch.amp.GradScaler, pace: float) -> None:
+    for group in optimiser.param_groups:
+        group["lr"] = pace * group["peak"]
+    scaler.scale(loss).backward()
+    scaler.unscale_(optimiser)
+    nn.utils.clip_grad_norm_([p for group in optimiser.param_groups for p in group["params"]], MAX_GRADIENT)
+    scaler.step(optimiser)
+    scaler.update()
+    optimiser.zero_grad()
+
+
+def _pace(step: int, steps: int) -> float:
+    return min(1.0, (step + 1) / (WARM_UP * steps)) * (1 + math.cos(math.pi * step / steps)) / 2
+
+
+def _loading_threads(team: Team) -> int:
+    return 1 if team.device.type == "cpu" else min(4, os.cpu_count() or 1)

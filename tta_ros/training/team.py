@@ -1,0 +1,55 @@
+"""The processes that train together under torchrun. Without it, a team of one."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from tta_ros.runtime.device import choose_device
+
+PATIENCE = timedelta(hours=6)  # a process with a long bag to read keeps the others waiting
+
+
+@dataclass(frozen=True)
+class Team:
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def leads(self) -> bool:
+        """The leader alone keeps the checkpoint and writes results, so machines need no common disk."""
+        return self.rank == 0
+
+    def sum(self, values: Tensor) -> Tensor:
+        """Everyone must call it, so it also waits for the slowest."""
+        total = values.to(self.device, copy=True)
+        if self.size > 1:
+            dist.all_reduce(total)
+        return total
+
+    def follow_leader(self, tensors: list[Tensor]) -> None:
+        for tensor in tensors if self.size > 1 else ():
+            dist.broadcast(message := tensor.to(self.device).contiguous(), 0)
+            tensor.copy_(message)
+
+
+@contextmanager
+def join_team(device_name: str) -> Iterator[Team]:
+    device = choose_device(device_name)
+    if not dist.is_available() or not dist.is_torchelastic_launched():
+        yield Team(device)
+        return
+    if device.type == "cuda":
+        device = choose_device(f"cuda:{os.environ['LOCAL_RANK']}")
+        torch.cuda.set_device(device)
+    dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=PATIENCE)
+    try:
+        yield Team(device, dist.get_rank(), dist.get_world_size())
+    finally:
+        dist.destroy_process_group()

@@ -1,0 +1,105 @@
+"""One run's surroundings: its data, its scratch folder, and the model folder that it leaves."""
+
+import json
+import shutil
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tta_ros import __version__
+from tta_ros.calibration import calibrate
+from tta_ros.config import Settings, Training, parse_size
+from tta_ros.files import refuse_existing, write_json
+from tta_ros.frames.datasets import open_samples
+from tta_ros.frames.sources import open_recording
+from tta_ros.models.body import Body
+from tta_ros.models.card import Card
+from tta_ros.models.loading import PROFILE_FILE
+from tta_ros.models.making import save_model
+from tta_ros.models.weights import fingerprint
+from tta_ros.runtime.device import choose_precision, keep_freed_memory
+from tta_ros.segmenter import Segmenter
+from tta_ros.training import loop, report
+from tta_ros.training.checkpoint import Checkpoint
+from tta_ros.training.course import Course
+from tta_ros.training.data import Frames, Framing, Labelled, unpack
+from tta_ros.training.team import Team
+from tta_ros.training.trainee import Trainee
+
+SCRATCH = ".training"
+
+
+class Workshop:
+    def __init__(
+        self, out: Path, settings: Settings, training: Training, team: Team, job: dict[str, Any], overwrite: bool
+    ) -> None:
+        """`job` holds the command's arguments: an unfinished run is resumed only if they are the same."""
+        refuse_existing(out, overwrite, ignore=SCRATCH)
+        self.out, self.settings, self.training, self.team = out, settings, training, team
+        self.folder = out / SCRATCH / str(team.rank)
+        self.input_size = parse_size(settings.input_size)
+        self.job = json.loads(json.dumps({**job, "processes": team.size}, default=str))
+        self._overwrite = overwrite
+        self.validation: dict[Path, Labelled] = {}
+        keep_freed_memory()
+
+    def trainee(self, body: Body, card: Card) -> Trainee:
+        card = replace(card, input_size=self.input_size or card.input_size)
+        return Trainee(body, card, choose_precision(self.settings.precision, self.team.device))
+
+    def framing(self, student: Trainee, frames: Frames) -> Framing:
+        return Framing(student.card, self.input_size, parse_size(self.training.crop), frames.read(frames.samples[0])[0])
+
+    def unlabelled(self, paths: Sequence[Path], student: Trainee) -> Frames:
+        recordings = [open_recording(path, self.job["topic"], self.job["split"]) for path in paths]
+        return unpack(
+            recordings, self.training.frames, student.card, self.input_size, self.folder / "frames", self.team
+        )
+
+    def validate_on(self, paths: Sequence[Path], student: Trainee) -> None:
+        self.validation = {
+            path: Labelled(open_samples([path], prefer="val"), len(student.classes)).checked() for path in paths
+        }
+
+    def run(
+        self,
+        course: Course,
+        *,
+        clear: Frames,
+        watched: Frames,
+        labelled: Labelled | None,
+        source_shares: np.ndarray | None = None,
+    ) -> str:
+        """Train, and leave the model folder. Its profile comes from `clear`. Returns the report, to the leader."""
+        student, before, after = course.student, self.folder / "before", self.folder / "after"
+        facts = {"weights": fingerprint(student.body), "frame counts": [len(watched), len(labelled or ())]}
+        checkpoint = Checkpoint(self.out / SCRATCH / "checkpoint.safetensors", self.job | facts, self.team)
+        if self.team.leads:
+            checkpoint.drop_other_job(self._overwrite)
+            save_model(student.body, student.card, before)
+        loop.train(course, self.training, self.team, checkpoint)
+        if not self.team.leads:
+            shutil.rmtree(self.folder, ignore_errors=True)
+            return ""
+        save_model(student.body, student.card, after)
+        models = [
+            Segmenter(**asdict(replace(self.settings, model=str(folder), method="frozen")))
+            for folder in (before, after)
+        ]
+        network = models[1].method.network
+        frames = (rgb for rgb, _ in clear.spread(report.SAMPLE))
+        calibrate(network, frames, self.input_size).save(after / PROFILE_FILE, network)
+        sections = {"Predictions on the training frames": report.movement(models, watched, source_shares)}
+        if labelled and not self.validation:
+            sections["Accuracy on the training labels"] = report.accuracy(models, labelled, report.SAMPLE)
+        for path, data in self.validation.items():
+            sections[f"Accuracy on {path}"] = report.accuracy(models, data, len(data))
+        write_json(after / "report.json", {"settings": {**self.job, "tta_ros": __version__}, "results": sections})
+        (after / "report.txt").write_text(text := report.as_text(sections), "utf-8", "backslashreplace")
+        for path in after.iterdir():
+            path.replace(self.out / path.name)
+        shutil.rmtree(self.out / SCRATCH, ignore_errors=True)
+        return text
