@@ -48,7 +48,7 @@ setup(
             "ros-std-srvs",
         ],
         "onnx": ONNX,
-        "dev": ["hypothesis", "mypy", "numba", "pytest", "ruff", "scikit-image", *ONNX],
+        "dev": ["build", "colcon-ros", "hypothesis", "mypy", "numba", "pytest", "ruff", "scikit-image", "wheel", *ONNX],
     },
     entry_points={"console_scripts": ["tta-ros = tta_ros.cli.main:main"]},
     zip_safe=False,

@@ -50,7 +50,8 @@ def main():
     known, test = copy(train, out / "known", OLD), copy(open_samples([args.test]), out / "test", OLD + NEW)
     start = ["--new", "deeplabv3plus-r18", "--encoder", "timm/resnet18.a1_in1k", "--classes", ",".join(OLD)]
     tta_ros("train", known, *start, "--batch", "16", "--learning-rate", "1.5e-3", out=out / "first")
-    ways = {"fine-tuning": ["--no-old-teacher"], "distillation": [], "DualTeacher": ["--unlabelled", known / "images"]}
+    unlabelled = ["--unlabelled", known / "images", "--frames", str(len(train))]
+    ways = {"fine-tuning": ["--no-old-teacher"], "distillation": [], "DualTeacher": unlabelled}
     rows = [["", "labels", *NEW, "old classes before", "after"]]
     for percent in (1, 5):
         few = copy(train[:: 100 // percent], out / f"{percent}%", OLD + NEW)

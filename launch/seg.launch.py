@@ -16,7 +16,7 @@ READY = b"Ready for frames"
 ARGUMENTS = {
     "image": ("image", "The camera's topic. Its /compressed form is read too."),
     "model": ("", "'starter', a Hugging Face id, a model folder or a checkpoint file."),
-    "method": ("", "auto, frozen, norm, tent, eata, sar, cotta or compound."),
+    "method": ("", "auto, frozen, norm, tent, eata, sar, cotta, compound, or your own .py file."),
     "device": ("", "auto, cpu, cuda or cuda:N."),
     "input_size": ("", "WIDTHxHEIGHT that the network sees."),
     "profile": ("", "A source profile from `tta-ros calibrate`."),

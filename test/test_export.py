@@ -35,6 +35,7 @@ def test_the_chosen_domain_is_exported(cli, tmp_path):
     ]
     assert "0 (hazy), 1 (clear)" in cli(*arguments, status=1)
     assert "0 (hazy), 1 (clear)" in cli(*arguments, "--domain", "fog", status=1)
+    assert "another profile" in cli(*arguments, "--domain", "0", "--profile", "", status=1)
     cli(*arguments, "--domain", "Hazy")
     mask, facts = run_onnx(tmp_path / "m", rgb)
     assert np.mean(mask == segmenter.predict(rgb).mask) > 0.999

@@ -55,7 +55,7 @@ class Checked:
 @dataclass(frozen=True)
 class Settings(Checked):
     model: str = setting("starter", "'starter', a Hugging Face id, a model folder or a checkpoint file.")
-    method: str = setting("auto", "How to adapt.", choices=METHODS)
+    method: str = setting("auto", f"How to adapt: {', '.join(METHODS)}, or your own method's .py file.")
     device: str = setting("auto", "auto, cpu, cuda or cuda:N.")
     input_size: str = setting("", "WIDTHxHEIGHT that the network sees. Empty: the camera's shape at the model's size.")
     profile: str = setting("", "A source profile from `tta-ros calibrate`. Empty: the model's own, if it has one.")
@@ -87,6 +87,8 @@ class Settings(Checked):
     def __post_init__(self) -> None:
         super().__post_init__()
         parse_size(self.input_size)
+        if self.method not in METHODS and not self.method.endswith(".py"):
+            raise SettingError(unknown("method", self.method, METHODS))
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):
             raise SettingError(f"device must be auto, cpu, cuda or cuda:N, not '{self.device}'")
         for part in split_list(self.pseudo_labels):
@@ -135,7 +137,7 @@ class Training(Checked):
     batch: int = setting(4, "Crops in each step, in each process.", range=(2, 4096))
     crop: str = setting("", "WIDTHxHEIGHT of the crops. Empty: 352x224, or less for small frames.")
     learning_rate: float = setting(1e-4, "AdamW's, at its peak. add-classes takes 2e-4.", range=(1e-9, 1))
-    frames: int = setting(2000, "Unlabelled frames to use at most, evenly spread.", range=(1, 10**7))
+    frames: int = setting(500, "Unlabelled frames to use at most, evenly spread.", range=(1, 10**7))
     seed: int = setting(0, "For crops, views and new weights.", range=(0, 2**31 - 1))
 
     def __post_init__(self) -> None:

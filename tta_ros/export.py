@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tta_ros.config import Settings
+from tta_ros.config import METHODS, Settings
 from tta_ros.domains import state
 from tta_ros.errors import ModelError, SettingError, TtaError
 from tta_ros.files import write_atomically
@@ -32,11 +32,14 @@ def require_onnx() -> None:
 
 def open_domain(settings: Settings, state_file: Path | None, wanted: str | None) -> Segmenter:
     """A float32 segmenter with that domain's state in place. The state file says which method."""
-    name = Stored.read(state_file, state.KIND).facts["method"] if state_file else "frozen"
-    if name == "cotta":
-        raise SettingError("cotta's mask takes 15 passes through the network, and is not exported")
+    facts = Stored.read(state_file, state.KIND).facts if state_file else {}
+    name = facts.get("method", "frozen")
+    if name == "cotta" or name not in METHODS:  # a state file must not choose which Python file runs
+        raise SettingError(f"{name} is not exported: only built-in methods that need one pass through the network are")
     exact = replace(settings, method=name, device="cpu", precision="float32", max_domains=64)
     segmenter = Segmenter(**asdict(exact))
+    if facts.get("profile") not in (None, segmenter.method.profile_id):
+        raise SettingError(f"{state_file} was learned with another profile: give the same --profile, or none")
     if state_file:
         segmenter.load(state_file)
         segmenter.method.bank.select(_find(segmenter.domains, wanted) if segmenter.method.per_domain else 0)

@@ -16,6 +16,7 @@ from torch import nn
 
 from tta_ros.config import Settings, parse_size
 from tta_ros.domains import state
+from tta_ros.domains.bank import Bank
 from tta_ros.domains.look import Look
 from tta_ros.domains.matcher import Domain, Matcher, Track
 from tta_ros.frames.encodings import check_rgb
@@ -158,19 +159,22 @@ class Segmenter:
         """What `save` writes. Another thread can write it while this one goes on."""
         if not self.method.bank.working.isfinite().all():
             self.guard.roll_back("non-finite values")
-        return state.snapshot(*self._stateful())
+        return state.snapshot(*self._stateful(), self.method.profile_id)
 
     def save(self, path: str | Path) -> None:
         state.write(self.snapshot(), Path(path).expanduser())
 
     def load(self, path: str | Path) -> None:
-        state.restore(Path(path).expanduser(), *self._stateful())
+        if state.restore(Path(path).expanduser(), *self._stateful()) not in (None, self.method.profile_id):
+            logging.getLogger("tta_ros").warning("%s was learned with another source profile.", path)
+            for row in self.method.bank.rows.values():
+                self.method.reconsider(self.method.bank.unpack(row))
         self._cameras.clear()
         self._lesson = None
 
-    def _stateful(self) -> tuple[Any, ...]:
+    def _stateful(self) -> tuple[str, str, Matcher, Bank, Bank]:
         method = self.method
-        return method.network.fingerprint, self.settings.method, self.matcher, method.bank, method.shared
+        return method.network.fingerprint, Path(self.settings.method).name, self.matcher, method.bank, method.shared
 
     def _select(self, domain: Domain, style: np.ndarray) -> None:
         if not self.method.per_domain:

@@ -51,7 +51,7 @@ def test_files_of_format_1_open_whole():
     segmenter.load(FIXTURES / "state_v1.safetensors")
     assert segmenter.domains == {0: "clear", 1: "night", 2: "hazy"}
     stored, again = Stored.read(FIXTURES / "state_v1.safetensors", "state file"), segmenter.snapshot()
-    assert stored.facts == again.facts
+    assert stored.facts.items() <= again.facts.items()
     assert all(np.array_equal(array, again.arrays[name]) for name, array in stored.arrays.items())
     assert segmenter(DRIVE[7]).domain_name == "night"
 

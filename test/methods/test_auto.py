@@ -62,6 +62,16 @@ def test_after_a_restart_the_first_frame_is_as_good_as_the_last(auto, profile, f
     assert score(restarted.predict, snow[-1:]) == score(auto.predict, snow[-1:]) > score(frozen, snow[-1:]) + 5
 
 
+def test_what_was_learned_against_another_profile_must_earn_its_strength_again(auto, frozen, tmp_path):
+    snow = drive("snow")
+    score(auto, snow)
+    auto.save(tmp_path / "state")
+    restarted = Segmenter(input_size=SIZE)
+    restarted.load(tmp_path / "state")
+    assert restarted.domains == auto.domains
+    assert score(restarted.predict, snow[-1:]) == score(frozen, snow[-1:])
+
+
 def test_30_hz_video_teaches_about_as_much_as_1_hz_stills(profile):
     video, steps, scores = drive("snow", 150, stride=0.25), [], []
     for stride in (1, 30):

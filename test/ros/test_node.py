@@ -180,6 +180,7 @@ def test_switching_adaptation_and_live_parameters(rig):
     assert rig.status("adaptation")["steps"] != steps
     assert rig.set("domain_names", "").successful
     assert "clean up" in rig.set("method", "tent").reason
+    assert "start-up only" in rig.set("method", "/tmp/mine.py").reason
     assert "from 0 to 1000" in rig.set("target_rate", -1).reason
     assert "state_file" in rig.call(Trigger, "save_state").message
     descriptors = rig.call(DescribeParameters, "describe_parameters", names=list(SPECS)).descriptors

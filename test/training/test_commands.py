@@ -182,6 +182,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(cli, model, dataset, tmp_path, mo
 
     monkeypatch.setattr(loop, "_pace", interrupted)
     monkeypatch.setattr(loop, "SAVE_PERIOD", 0)
+    monkeypatch.setattr(loop, "PERIOD_IN_SAVES", 0)
     cli(*arguments, tmp_path / "broken", status=1)
     assert "differs in seed" in cli(*arguments, tmp_path / "broken", "--seed", 1, status=1)
     cli(*arguments, tmp_path / "broken")

@@ -14,7 +14,7 @@ KIND = "state file"
 _ARRAYS = ("prototype", "traits")
 
 
-def snapshot(model: str, method: str, matcher: Matcher, bank: Bank, shared: Bank) -> Stored:
+def snapshot(model: str, method: str, matcher: Matcher, bank: Bank, shared: Bank, profile: str) -> Stored:
     """A copy that stays as it is while learning goes on."""
     bank.put_back()
     rows = {f"set/{key}": bank.unpack(row.cpu()) for key, row in bank.rows.items()}
@@ -22,7 +22,13 @@ def snapshot(model: str, method: str, matcher: Matcher, bank: Bank, shared: Bank
     arrays = {f"{prefix}/{name}": tensor.numpy() for prefix, row in rows.items() for name, tensor in row.items()}
     arrays |= {f"{key}/{domain.id}": getattr(domain, key) for domain in matcher.domains for key in _ARRAYS}
     domains = [{key: value for key, value in vars(domain).items() if key not in _ARRAYS} for domain in matcher.domains]
-    facts = {"method": method, "next_id": matcher.next_id, "domains": domains, "sets": list(bank.rows)}
+    facts = {
+        "method": method,
+        "profile": profile,
+        "next_id": matcher.next_id,
+        "domains": domains,
+        "sets": list(bank.rows),
+    }
     return Stored(KIND, model, facts, arrays)
 
 
@@ -36,8 +42,8 @@ def write(stored: Stored, path: Path) -> None:
     stored.write(path)
 
 
-def restore(path: Path, model: str, method: str, matcher: Matcher, bank: Bank, shared: Bank) -> None:
-    """Everything is checked before anything changes."""
+def restore(path: Path, model: str, method: str, matcher: Matcher, bank: Bank, shared: Bank) -> str | None:
+    """Everything is checked before anything changes. Returns the profile it was learned with, if the file says."""
     stored = _read(path, model, method)
     domains = domains_in(stored)
     if len(domains) > matcher.capacity:
@@ -54,6 +60,7 @@ def restore(path: Path, model: str, method: str, matcher: Matcher, bank: Bank, s
     bank.clear(rows)
     shared.working.copy_(common)
     matcher.domains, matcher.next_id = domains, stored.facts["next_id"]
+    return stored.facts.get("profile")
 
 
 def domains_in(stored: Stored) -> list[Domain]:

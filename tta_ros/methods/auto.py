@@ -28,14 +28,13 @@ LEARNING_DEPTH, LEARNING_RATE, ANCHOR = 0.3, 3e-3, 0.01
 FIRST_TRIALS, TRIAL_PERIOD = 4, 8  # keyframes
 SETTLED, SETTLED_PERIOD = 96, 32  # keyframes; more gradient steps than these only drift
 WORTH_LEARNING = 0.6  # strength
-FINDINGS_RATE = 0.03
+FINDINGS_RATES = (0.1, 0.03)  # while learning, and once settled
 NEARER = (1.0, 2.0)  # times nearer to its domain than to the source: from no adaptation to full
 
 
 class Auto(Method):
     steps = ("trial", "learn")
     per_domain = True
-    learns_from_prediction = False
     learns_from_repeats = False
 
     def initial_state(self) -> State:
@@ -95,7 +94,8 @@ class Auto(Method):
         state, recorder, mirror = self.state, Recorder(), image.flip(3)
         frozen = self.network(image, tap=recorder if self.stand_in else None), self.network(mirror)
         adapted = self.adapted(image, 1.0, state["learned"], observe=True), self.adapted(mirror, 1.0, state["learned"])
-        rate = (1 / state["trials"].add_(1)).clamp_min(FINDINGS_RATE)
+        slowest = torch.where(state["keyframes"] < SETTLED, *FINDINGS_RATES)
+        rate = (1 / state["trials"].add_(1)).clamp_min(slowest)
         findings = state["findings"].lerp_(evidence.compare(frozen, adapted), rate)
         state["strength"].copy_(
             evidence.strength(findings, state["trials"], own_source=self.has_own_source(image.shape[:1:-1]))
@@ -139,6 +139,10 @@ class Auto(Method):
             return norm.normalise(x, *restandardise(tuned[span], source["moments"][span], target, shares[span]))
 
         return self.network(image, restandardise(tuned, source["moments"], state["moments"], shares), tap=tap)
+
+    def reconsider(self, state: State) -> None:
+        for name in ("strength", "keyframes", "observed", "trials"):
+            state[name].zero_()
 
     def report(self) -> dict[str, float]:
         return {"strength": float(self.state["strength"])}

@@ -23,13 +23,13 @@ class Method:
     steps: tuple[str, ...] = ()  # names of methods that take (image, logits), in running order
     per_domain = False  # each domain has its own `state`
     backpropagates_prediction = False  # a step takes gradients through the logits that `predict` returned
-    learns_from_prediction = True  # a step reads those logits at all
     learns_from_repeats = True  # else only from keyframes
     weights_learn = False
     default_rate = 0.0
 
     def __init__(self, network: Network, profile: Profile | None, settings: Settings) -> None:
         self.network, self.profile, self.settings = network, profile, settings
+        self.profile_id = profile.fingerprint if profile else ""
         self.rate = settings.learning_rate or self.default_rate
         self.bank = Bank(self.initial_state(), network.source.device)
         self.shared = Bank(self.initial_shared_state(), network.source.device)
@@ -55,6 +55,9 @@ class Method:
     def plan(self, domain: Domain) -> Sequence[str]:
         """The steps to take on this frame."""
         return self.steps
+
+    def reconsider(self, state: State) -> None:
+        """Called with each loaded state that was learned with another profile."""
 
     def inputs(self) -> tuple[Tensor, Tensor, Tensor]:
         """All that `predict` depends on, besides the image and constants."""

@@ -12,6 +12,7 @@ from tta_ros.methods.compound import Compound
 from tta_ros.methods.cotta import Cotta
 from tta_ros.methods.eata import Eata
 from tta_ros.methods.norm import FrameNorm
+from tta_ros.methods.own import load_method
 from tta_ros.methods.sar import Sar
 from tta_ros.methods.tent import Tent
 from tta_ros.models.loading import load_network
@@ -31,18 +32,21 @@ BY_NAME: dict[str, type[Method]] = {
 }
 
 
-def place_network(model: str | Path | nn.Module, settings: Settings) -> tuple[Network, Path | None]:
+def place_network(
+    model: str | Path | nn.Module, settings: Settings, kind: type[Method] = Method
+) -> tuple[Network, Path | None]:
     """The network, ready to run, and the profile to use with it."""
     device = choose_device(settings.device)
     network, own_profile = load_network(model)
     precision = choose_precision(settings.precision, device)
-    network.place(device, precision, weights_learn=BY_NAME[settings.method].weights_learn)
+    network.place(device, precision, weights_learn=kind.weights_learn)
     keep_freed_memory()
     return network, Path(settings.profile).expanduser() if settings.profile else own_profile
 
 
 def build_method(model: str | Path | nn.Module, settings: Settings) -> Method:
-    kind, (network, profile) = BY_NAME[settings.method], place_network(model, settings)
+    kind = BY_NAME.get(settings.method) or load_method(Path(settings.method).expanduser())
+    network, profile = place_network(model, settings, kind)
     if kind.steps and not kind.weights_learn and not network.norms:
         logging.getLogger("tta_ros").warning("The model has no BatchNorm2d, LayerNorm or GroupNorm: it stays frozen.")
         kind = Method

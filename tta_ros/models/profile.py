@@ -1,6 +1,8 @@
 """The source profile: what the model is like on clear frames."""
 
+import hashlib
 from dataclasses import dataclass, fields
+from functools import cached_property
 from pathlib import Path
 
 import torch
@@ -21,6 +23,11 @@ class Profile:
     class_shares: Tensor
     entropy: Tensor  # the mean over reliable pixels
     input_size: Tensor
+
+    @cached_property
+    def fingerprint(self) -> str:
+        tensors = (getattr(self, spec.name) for spec in fields(self))
+        return hashlib.sha256(b"".join(tensor.cpu().numpy().tobytes() for tensor in tensors)).hexdigest()
 
     def save(self, path: Path, network: Network) -> None:
         arrays = {spec.name: getattr(self, spec.name).cpu().numpy() for spec in fields(self)}

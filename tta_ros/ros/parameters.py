@@ -37,14 +37,14 @@ def declare(node: Node) -> None:
 def read(node: Node, changes: Iterable[Parameter] = ()) -> tuple[Settings, NodeSettings]:
     """The checked settings, as they would be after `changes`."""
     values: dict[str, Any] = {name: node.get_parameter(name).value for name in SPECS}
-    values |= {change.name: change.value for change in changes}
+    for change in changes:
+        if change.name == "method" and str(change.value).endswith(".py") and change.value != values["method"]:
+            raise SettingError("a method file is named at start-up only: anyone on the network can set parameters")
+        values[change.name] = change.value
     for name in ("cameras", "domain_names", "pseudo_labels"):
         if isinstance(values[name], list):
             values[name] = ",".join(map(str, values[name]))
-    return (
-        Settings.of({spec.name: values[spec.name] for spec in fields(Settings)}),
-        NodeSettings.of({spec.name: values[spec.name] for spec in fields(NodeSettings)}),
-    )
+    return Settings.among(values), NodeSettings.among(values)
 
 
 def refuse_unless_live(node: Node, changes: Iterable[Parameter]) -> None:

@@ -24,25 +24,25 @@ from tta_ros.methods.base import Method
 from tta_ros.models.card import Size
 from tta_ros.runtime import graphs
 
+COMPILED = ("auto", "frozen", "norm")  # the others learn from the logits behind the mask, which it does not keep
 FRAMES_BEFORE_COMPILING = 30  # a size that comes and goes is not worth it
 Stage = Callable[[], Tensor]
 
 
 def is_wanted(method: Method) -> bool:
     choice, on_gpu = method.settings.compile, method.network.source.is_cuda
-    return (choice == "on" or (choice == "auto" and on_gpu)) and not (method.steps and method.learns_from_prediction)
+    return method.settings.method in COMPILED and (choice == "on" or (choice == "auto" and on_gpu))
 
 
 def package_path(method: Method, sizes: tuple[Size, Size]) -> Path:
     """Named after all that is built into it."""
     network, device = method.network, method.network.source.device
     processor = torch.cuda.get_device_name(device) if device.type == "cuda" else torch.backends.cpu.get_cpu_capability()
-    facts = (torch.__version__, processor, device, network.fingerprint, network.precision, type(method), sizes)
+    model = (network.fingerprint, network.card, network.precision, type(method), method.profile_id)
+    facts = (torch.__version__, processor, device, model, sizes)
     digest = hashlib.sha256(repr(facts).encode())
     for source in sorted(Path(__file__).parents[1].rglob("*.py")):
         digest.update(source.read_bytes())
-    for tensor in vars(method.profile).values() if method.profile else ():
-        digest.update(tensor.cpu().numpy().tobytes())
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tta_ros")
     return cache / f"{digest.hexdigest()[:32]}.pt2"
 

@@ -65,6 +65,7 @@ class Hcrpl(Course):
             write_png(self.folder / f"{index}.png", torch.where(kept, p.max(1).indices, IGNORE)[0].byte().cpu().numpy())
 
     def draw(self, place: int, random: Generator) -> Crop:
+        """Of four places, one is the target's. Three are the source's, two of them under the target's light."""
         rgb, label = self.framing.view(*self.pseudo_labelled.draw(random), random)
         if not self.source or place % 4 == 1:
             return views.strong(rgb, random), label

@@ -38,8 +38,10 @@ def train(
         if names and card.classes:
             card = replace(card, classes=change_classes(body, card.classes, names))
     student = shop.trainee(body, card).train(bool(new))
-    if mentor and len(mentor.classes) != len(student.classes):
-        raise ModelError(f"the teacher has {len(mentor.classes)} classes, and the student {len(student.classes)}")
+    if mentor:
+        if mentor.classes.names != student.classes.names:
+            raise ModelError(f"the student needs the teacher's --classes: {','.join(mentor.classes.names)}")
+        student.card = replace(student.card, multiple=max(card.multiple, mentor.card.multiple))
     bare = [path for path in data if not has_labels(path, split)]
     if bare and not mentor:
         raise DataError(

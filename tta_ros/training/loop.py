@@ -23,6 +23,7 @@ CLASSIFIER_BOOST = 10
 WEIGHT_DECAY = 0.01
 MAX_GRADIENT = 1.0
 SAVE_PERIOD = 30.0  # seconds
+PERIOD_IN_SAVES = 20  # a large model is saved less often
 
 
 def train(course: Course, settings: Training, team: Team, checkpoint: Checkpoint) -> None:
@@ -37,7 +38,7 @@ def train(course: Course, settings: Training, team: Team, checkpoint: Checkpoint
             course.stage = stage
             if done <= first < end:
                 course.begin()
-            steps, saved = range(max(done, first), end), time.monotonic()
+            steps, due = range(max(done, first), end), time.monotonic() + SAVE_PERIOD
             batches = in_background(partial(_batch, course, settings, team), steps, _loading_threads(team))
             for step, batch in zip(steps, batches, strict=True):
                 torch.manual_seed(settings.seed + step * team.size + team.rank)  # for dropout
@@ -45,12 +46,13 @@ def train(course: Course, settings: Training, team: Team, checkpoint: Checkpoint
                 _step(loss, optimiser, scaler, _pace(step, settings.steps))
                 course.after_step()
                 bar.update()
-                if step + 1 == end or time.monotonic() - saved > SAVE_PERIOD:
-                    if not loss.isfinite():
+                if step + 1 == end or time.monotonic() > due:
+                    if not course.student.body.classifier.weight.isfinite().all():
                         raise SettingError(f"training diverged by step {step + 1}: lower learning_rate")
                     bar.set_postfix(loss=loss.item())
+                    started = time.monotonic()
                     checkpoint.save(course, optimiser, step + 1)
-                    saved = time.monotonic()
+                    due = started + max(SAVE_PERIOD, PERIOD_IN_SAVES * (time.monotonic() - started))
             team.sum(torch.zeros(()))  # nobody begins a stage before the last one is saved
 
 
