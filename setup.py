@@ -8,7 +8,7 @@ ONNX = ["onnx", "onnxruntime", "onnxscript"]
 
 setup(
     name="tta_ros",
-    version="0.1.0",
+    version="0.2.0",
     description="ROS 2 semantic segmentation that adapts to fog, night, rain and glare while it runs",
     license="Apache-2.0",
     python_requires=">=3.10",

@@ -3,9 +3,12 @@ import json
 import numpy as np
 import onnxruntime
 import pytest
+import torch
 from helpers import SMALL, frames, save_profile, save_tiny_segformer
 
 from tta_ros import Segmenter
+
+pytestmark = pytest.mark.skipif(torch.__version__ < "2.9", reason="needs the newer exporter")
 
 
 def run_onnx(path, rgb):

@@ -26,6 +26,8 @@ TOLERANCE = 1e-3  # of the largest logit
 
 
 def require_onnx() -> None:
+    if torch.__version__ < "2.9":
+        raise TtaError("export needs PyTorch 2.9 or later: copy the model, profile and state file to a machine with it")
     if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
         raise TtaError("export needs more libraries: pip install onnx onnxscript onnxruntime")
 

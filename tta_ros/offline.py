@@ -6,8 +6,10 @@ from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 
+import cv2
 import numpy as np
 
+from tta_ros.classes import Classes
 from tta_ros.errors import DataError, FrameError
 from tta_ros.frames.drawing import overlay
 from tta_ros.frames.folders import write_png
@@ -17,6 +19,8 @@ from tta_ros.frames.videos import VideoWriter
 from tta_ros.segmenter import Result, Segmenter
 
 COLUMNS = ("frame", "stamp_ns", "domain", "domain_name", "distance", "confidence", "error")
+VIDEO_WIDTH = 1280  # at most: encoding 1080p takes longer than a GPU's mask
+Row = dict[str, object]
 
 
 def segment_recording(segmenter: Segmenter, frames: Iterable[Frame], rate: float, out: Path) -> tuple[int, int]:
@@ -24,18 +28,23 @@ def segment_recording(segmenter: Segmenter, frames: Iterable[Frame], rate: float
     video, table = VideoWriter(out / "overlay.mp4", rate), out / "frames.csv"
     _remove_earlier_masks(table)
 
-    def write(frame: Frame, rgb: np.ndarray | FrameError, result: Result | None) -> dict[str, object]:
+    def write(frame: Frame, rgb: np.ndarray | FrameError, result: Result | None) -> tuple[Row, np.ndarray | None]:
         row = {"frame": _as_text(frame.name), "stamp_ns": frame.stamp_ns}
         if isinstance(rgb, FrameError) or result is None:
             logging.getLogger("tta_ros").warning("Skipped frame %s: %s", frame.name, rgb)
-            return {**row, "error": _as_text(str(rgb))}
+            return {**row, "error": _as_text(str(rgb))}, None
         write_png(out / "masks" / f"{frame.name}.png", result.mask)
-        video.write(overlay(rgb, result.mask, segmenter.classes, result.domain_name))
         figures = {
             "distance": f"{result.distance:.5f}",
             "confidence": f"{result.confidence[::4, ::4].mean() / 255:.3f}",
         }
-        return {**row, "domain": result.domain, "domain_name": _as_text(result.domain_name), **figures}
+        domain = {"domain": result.domain, "domain_name": _as_text(result.domain_name)}
+        return {**row, **domain, **figures}, _preview(rgb, result, segmenter.classes)
+
+    def film(row: Row, picture: np.ndarray | None) -> Row:
+        if picture is not None:
+            video.write(picture)
+        return row
 
     decoded = in_background(lambda frame: (frame, frame.try_read()), frames, threads=2)
     segmented = (
@@ -47,12 +56,20 @@ def segment_recording(segmenter: Segmenter, frames: Iterable[Frame], rate: float
     with closing(video), table.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
         writer = csv.DictWriter(file, COLUMNS)
         writer.writeheader()
-        for row in in_background(lambda item: write(*item), segmented):
+        written = in_background(lambda item: write(*item), segmented, threads=2)
+        for row in in_background(lambda item: film(*item), written):
             writer.writerow(row)
             done, skipped = done + ("error" not in row), skipped + ("error" in row)
     if not done:
         raise DataError("no frame could be read")
     return done, skipped
+
+
+def _preview(rgb: np.ndarray, result: Result, classes: Classes) -> np.ndarray:
+    shrink = -(-rgb.shape[1] // VIDEO_WIDTH)
+    size = (rgb.shape[1] // shrink, max(1, rgb.shape[0] // shrink))
+    mask = cv2.resize(result.mask, size, interpolation=cv2.INTER_NEAREST)
+    return overlay(cv2.resize(rgb, size), mask, classes, result.domain_name)
 
 
 def _remove_earlier_masks(table: Path) -> None:

@@ -4,7 +4,9 @@ from pathlib import Path
 import pytest
 from helpers import frames, tiny_segmenter
 
+from tta_ros.config import Settings
 from tta_ros.errors import SettingError
+from tta_ros.export import open_domain
 
 PAGE = Path(__file__).parents[2] / "docs/own-method.md"
 
@@ -34,9 +36,10 @@ def test_it_is_compared_like_any_other(cli, example, dataset):
     assert str(example) in cli("eval", dataset, "--method", example, "--stride", 4)
 
 
-def test_a_state_file_cannot_make_export_run_a_file(cli, example, tmp_path):
+def test_a_state_file_cannot_make_export_run_a_file(example, tmp_path):
     tiny_segmenter(example).save(tmp_path / "state")
-    assert "not exported" in cli("export", "--state-file", tmp_path / "state", "--out", tmp_path / "m", status=1)
+    with pytest.raises(SettingError, match="not exported"):
+        open_domain(Settings(), tmp_path / "state", None)
 
 
 def test_a_file_without_a_method(tmp_path):

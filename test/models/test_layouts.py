@@ -54,7 +54,8 @@ def test_nvlabs_segformer_loads_with_each_tensor_in_its_place(tmp_path):
      ("module.classifier.classifier.3.weight", "DeepLabV3Plus-Pytorch.*tta-ros train")],
 )  # fmt: skip
 def test_other_layouts_are_named_with_the_way_to_go(tmp_path, key, name):
-    torch.save({"model_state": {key: torch.ones(1)}, "best_score": np.float64(0.76)}, tmp_path / "best.pth")
+    score = np.float64(0.76) if torch.__version__ >= "2.6" else 0.76
+    torch.save({"model_state": {key: torch.ones(1)}, "best_score": score}, tmp_path / "best.pth")
     with pytest.raises(ModelError, match=name):
         load_network(tmp_path / "best.pth")
 

@@ -132,29 +132,14 @@ def test_self_training_never_reads_the_labels_beside_its_frames(cli, model, data
     assert not weights(tmp_path / "a").equal(weights(model))
 
 
-def test_new_classes_chain_and_the_old_stay(cli, model, dataset, tmp_path):
-    phases = [("cone", (255, 110, 0), 19, 255), ("bin", (200, 0, 255), 20, 0)]
-    for name, colour, id_, background in phases:
-        few = painted(dataset, tmp_path / f"{name} labels", colour, id_, background)
-        data = ["--labelled", few, "--unlabelled", painted(dataset, tmp_path / f"{name} recordings", colour, id_, 0)]
-        data += [
-            f"--validate={painted(dataset, tmp_path / f'{n} test', c, i, None)}" for n, c, i, _ in phases[: id_ - 18]
-        ]
-        cli(
-            "add-classes",
-            "--model",
-            model,
-            "--classes",
-            name,
-            *data,
-            "--out",
-            tmp_path / name,
-            "--steps",
-            180,
-            "--learning-rate",
-            1e-3,
-            *QUICK,
-        )
+def test_new_classes_chain_and_the_old_stay(cli, dataset, tmp_path):
+    model, so_far = "starter", []
+    for name, colour, id_, background in [("cone", (255, 110, 0), 19, 255), ("bin", (200, 0, 255), 20, 0)]:
+        recordings = painted(dataset, tmp_path / f"{name} recordings", colour, id_, 0)
+        so_far += ["--labelled", painted(dataset, tmp_path / f"{name} labels", colour, id_, background)]
+        so_far += ["--validate", painted(dataset, tmp_path / f"{name} test", colour, id_, None)]
+        arguments = ["--model", model, "--classes", name, "--steps", 60, "--input-size", "160x96"]
+        cli("add-classes", *arguments, *so_far, "--unlabelled", recordings, "--out", tmp_path / name)
         model = tmp_path / name
         assert results(model)[name]["IoU after"] > 50
         assert results(model)["road"]["change"] > -3

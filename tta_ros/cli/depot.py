@@ -102,7 +102,8 @@ def self_train(data: Paths, validate: Paths, source: Paths, **given: Any) -> Non
 def add_classes(classes: str, labelled: Paths, unlabelled: Paths, validate: Paths, old_teacher: bool, **_: Any) -> None:
     """Teach a model new classes from a few labels (DualTeacher).
 
-    The labels mark only the new classes; any other value means "not a new class".
+    The labels mark only the new classes; any other value means "not a new class". In a later phase, repeat
+    --labelled for the earlier phases' folders, so that their classes are told from the new ones.
     """
     names = parse_classes(classes)
     with workshop() as shop:

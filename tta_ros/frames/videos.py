@@ -41,7 +41,8 @@ class VideoWriter:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             if not self._writer.open(str(self._path), cv2.VideoWriter.fourcc(*"mp4v"), self._rate, self._size):
                 raise DataError(f"cannot write the video {self._path}")
-        self._writer.write(cv2.cvtColor(cv2.resize(rgb, self._size), cv2.COLOR_RGB2BGR))
+        sized = rgb if rgb.shape[1::-1] == self._size else cv2.resize(rgb, self._size)
+        self._writer.write(cv2.cvtColor(sized, cv2.COLOR_RGB2BGR))
 
     def close(self) -> None:
         self._writer.release()

@@ -16,11 +16,6 @@ from tta_ros.errors import ModelError
 
 Weights = dict[str, Tensor]
 _WRAPPERS = ("state_dict", "model_state", "model_state_dict", "model")
-# Training scripts keep their best score beside the weights, as a NumPy number. NumPy 2 moved its constructor.
-_SCALAR: Any = np.float64().__reduce__()[0]
-_NUMPY_NUMBERS: list[Any] = [np.dtype, type(np.dtype("f8")), type(np.dtype("f4")), type(np.dtype("i8")), _SCALAR]
-if torch.__version__ >= "2.6":
-    _NUMPY_NUMBERS += [(_SCALAR, f"numpy.{core}.multiarray.scalar") for core in ("core", "_core")]
 
 
 def read_weights(path: Path) -> Weights:
@@ -29,7 +24,7 @@ def read_weights(path: Path) -> Weights:
         if path.suffix.lower() == ".safetensors":
             stored = safetensors.torch.load_file(path)
         else:
-            torch.serialization.add_safe_globals(_NUMPY_NUMBERS)
+            _allow_numpy_numbers()
             stored = torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
         raise ModelError(
@@ -43,6 +38,14 @@ def read_weights(path: Path) -> Weights:
     if not isinstance(stored, dict) or not all(isinstance(value, Tensor) for value in stored.values()):
         raise ModelError(f"{path} holds no state_dict")
     return {key.removeprefix("module.").removeprefix("_orig_mod."): value for key, value in stored.items()}
+
+
+def _allow_numpy_numbers() -> None:
+    """Training scripts keep their best score beside the weights. NumPy 1 and 2 name its constructor differently."""
+    if torch.__version__ >= "2.6":
+        scalar: Any = np.float64().__reduce__()[0]
+        names = [(scalar, f"numpy.{core}.multiarray.scalar") for core in ("core", "_core")]
+        torch.serialization.add_safe_globals([*names, np.dtype, *(type(np.dtype(kind)) for kind in ("f4", "f8", "i8"))])
 
 
 def load_strictly(module: nn.Module, weights: Weights) -> None:

@@ -81,7 +81,7 @@ class Compilation:
             self.over = True
             os.utime(self._path)  # the cache drops what has been unused longest
             return load(self._path, self._method, self._image)
-        except (OSError, RuntimeError) as error:
+        except Exception as error:  # whatever it was, masks must go on
             self.over = True
             with suppress(OSError):
                 self._path.unlink()  # if it is damaged, the next start compiles afresh
