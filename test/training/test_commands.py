@@ -127,7 +127,7 @@ def test_self_training_gains_in_fog_from_a_bag(cli, model, dataset, tmp_path):
 def test_self_training_never_reads_the_labels_beside_its_frames(cli, model, dataset, tmp_path):
     shutil.copytree(dataset / "fog/images", tmp_path / "bare")
     for name, data in (("a", dataset / "fog"), ("b", tmp_path / "bare")):
-        cli("self-train", data, "--model", model, "--out", tmp_path / name, "--steps", 4, "--rounds", 2, *QUICK)
+        cli("self-train", data, "--model", model, "--out", tmp_path / name, "--steps", 3, "--rounds", 8, *QUICK)
     assert weights(tmp_path / "a").equal(weights(tmp_path / "b"))
     assert not weights(tmp_path / "a").equal(weights(model))
 

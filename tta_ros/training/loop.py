@@ -32,11 +32,12 @@ def train(course: Course, settings: Training, team: Team, checkpoint: Checkpoint
     scaler = torch.amp.GradScaler(team.device.type, enabled=course.student.precision == torch.float16)
     done = checkpoint.restore(course, optimiser)
     loss_of = nn.parallel.DistributedDataParallel(course, find_unused_parameters=True) if team.size > 1 else course
-    bounds = [settings.steps * stage // course.stages for stage in range(course.stages + 1)]
+    stages = min(course.stages, settings.steps)
+    bounds = [settings.steps * stage // stages for stage in range(stages + 1)]
     with progress(None, settings.steps, "step", "training", done) as bar:
         for stage, (first, end) in enumerate(pairwise(bounds)):
             course.stage = stage
-            if done <= first < end:
+            if done <= first:
                 course.begin()
             steps, due = range(max(done, first), end), time.monotonic() + SAVE_PERIOD
             batches = in_background(partial(_batch, course, settings, team), steps, _loading_threads(team))
