@@ -41,7 +41,7 @@ def open_domain(settings: Settings, state_file: Path | None, wanted: str | None)
     exact = replace(settings, method=name, device="cpu", precision="float32", max_domains=64)
     segmenter = Segmenter(**asdict(exact))
     if facts.get("profile") not in (None, segmenter.method.profile_id):
-        raise SettingError(f"{state_file} was learned with another profile: give the same --profile, or none")
+        raise SettingError(f"{state_file} was learned with another profile: give the --profile that the node had")
     if state_file:
         segmenter.load(state_file)
         segmenter.method.bank.select(_find(segmenter.domains, wanted) if segmenter.method.per_domain else 0)
