@@ -16,12 +16,13 @@ import torch
 from transformers import SegformerConfig, SegformerForSemanticSegmentation
 
 from tta_ros.calibration import calibrate
-from tta_ros.cli.terminal import progress, show_table
 from tta_ros.evaluation.metrics import confusion, mean_iou
 from tta_ros.frames.simulation import WEATHER, simulate
 from tta_ros.models.card import Card
 from tta_ros.models.loading import load_network
+from tta_ros.progress import progress
 from tta_ros.ros.transport import isolate
+from tta_ros.tables import format_table
 
 SIZE = (96, 64)
 BURST = 200  # frames of one condition
@@ -102,7 +103,7 @@ def main(frames):
             memory = int(re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[0]) / 1000
             figures = (*np.percentile(latencies, [50, 99]), memory, mean_iou(counts))
             rows.append([part * laps * len(drive), *(round(float(x), 1) for x in figures), len(domains)])
-    show_table([["frames", "p50 ms", "p99 ms", "memory MB", "mIoU", "domains"], *rows])
+    print(format_table([["frames", "p50 ms", "p99 ms", "memory MB", "mIoU", "domains"], *rows]))
     (_, p50, _, memory, accuracy, _), last = rows[0], rows[-1]
     return last[1] < 1.25 * p50 and last[3] < 1.1 * memory and last[4] > accuracy - 0.5
 
