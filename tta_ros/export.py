@@ -78,7 +78,8 @@ def export_onnx(segmenter: Segmenter, size: Size, path: Path) -> float:
     fixed = _Fixed(segmenter).eval()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+        for library in ("torch.onnx", "onnxscript"):
+            logging.getLogger(library).setLevel(logging.ERROR)
         names: dict[str, Any] = {"input_names": ["image"], "output_names": ["logits", "mask"]}
         program = torch.onnx.export(fixed, (traced,), **names, opset_version=OPSET, dynamo=True, verbose=False)
     assert program
