@@ -39,7 +39,8 @@ def node(ros_arguments: tuple[str, ...]) -> None:
     raise SystemExit(main(ros_arguments))
 
 
-for command in (demo.demo, run.run, evaluate.evaluate, bench.bench, bag.bag, calibrate.calibrate, state.state):
-    main.add_command(command)
-for command in (depot.train, depot.self_train, depot.add_classes, export.export):
+for command in (
+    demo.demo, run.run, evaluate.evaluate, bench.bench, bag.bag, calibrate.calibrate, state.state,
+    depot.train, depot.self_train, depot.add_classes, export.export,
+):  # fmt: skip
     main.add_command(command)

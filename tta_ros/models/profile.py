@@ -2,7 +2,6 @@
 
 import hashlib
 from dataclasses import dataclass, fields
-from functools import cached_property
 from pathlib import Path
 
 import torch
@@ -24,7 +23,7 @@ class Profile:
     entropy: Tensor  # the mean over reliable pixels
     input_size: Tensor
 
-    @cached_property
+    @property
     def fingerprint(self) -> str:
         tensors = (getattr(self, spec.name) for spec in fields(self))
         return hashlib.sha256(b"".join(tensor.cpu().numpy().tobytes() for tensor in tensors)).hexdigest()

@@ -13,7 +13,6 @@ from tta_ros.classes import IGNORE
 from tta_ros.config import SelfTraining
 from tta_ros.frames.datasets import Sample
 from tta_ros.frames.folders import write_png
-from tta_ros.frames.overlap import in_background
 from tta_ros.methods import pseudo_labels
 from tta_ros.training import views
 from tta_ros.training.course import Course, Crop, class_weights, cross_entropy, divergence
@@ -79,7 +78,7 @@ class Hcrpl(Course):
         return loss + ANCHOR_WEIGHT * divergence(logits, self.anchor(frames)).mean() if self.anchor else loss
 
     def _frames(self) -> enumerate[tuple[np.ndarray, np.ndarray]]:
-        return enumerate(in_background(self.target.read, self.target.samples))
+        return enumerate(self.target.spread(len(self.target)))
 
     def _predict(self, index: int, rgb: np.ndarray) -> Tensor:
         """Keep the frame's views, and return their class shares."""

@@ -35,7 +35,6 @@ class Supervised(Course):
         logits = self.student(frames)
         loss = cross_entropy(self.student.enlarge(logits, labels.shape[1:]), labels, self.weights)
         if self.teacher:
-            with torch.no_grad():
-                taught = self.teacher.enlarge(self.teacher(frames), logits.shape[2:])
+            taught = self.teacher.enlarge(self.teacher(frames), logits.shape[2:])
             loss = loss + divergence(logits, taught).mean()
         return loss
