@@ -59,6 +59,8 @@ class Settings(Checked):
     device: str = setting("auto", "auto, cpu, cuda or cuda:N.")
     input_size: str = setting("", "WIDTHxHEIGHT that the network sees. Empty: the camera's shape at the model's size.")
     profile: str = setting("", "A source profile from `tta-ros calibrate`. Empty: the model's own, if it has one.")
+    ignore_mask: str = setting("", "A picture that is white where the camera sees the vehicle itself.")
+    bit_depth: int = setting(0, "Bits in use in 16-bit frames. 0: found from each camera's stream.", range=(0, 16))
     precision: str = setting(
         "auto",
         "auto takes 16 bits where the processor is built for them.",
