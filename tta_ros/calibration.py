@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tta_ros.domains.look import Look
 from tta_ros.domains.style import measure_style
+from tta_ros.domains.summary import FrameSummary
 from tta_ros.errors import DataError
 from tta_ros.methods.losses import gradient, own_label_loss, reliable_entropy
 from tta_ros.methods.pseudo_labels import class_shares
@@ -21,7 +21,7 @@ def calibrate(network: Network, frames: Iterable[np.ndarray], input_size: Size |
     totals: dict[str, Tensor] = {}
     count = 0
     for rgb in frames:
-        if not Look.of(rgb).blank:
+        if not FrameSummary.of(rgb).blank:
             size = network.card.fit((rgb.shape[1], rgb.shape[0]), input_size)
             image = network.preprocess(torch.tensor(rgb, device=network.source.device), size)
             totals = {name: totals.get(name, 0) + value.detach() for name, value in _measure(network, image).items()}

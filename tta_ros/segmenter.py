@@ -17,8 +17,8 @@ from torch import nn
 from tta_ros.config import Settings, parse_size
 from tta_ros.domains import state
 from tta_ros.domains.bank import Bank
-from tta_ros.domains.look import Look
-from tta_ros.domains.matcher import Domain, Matcher, Track
+from tta_ros.domains.matcher import CameraTrack, Domain, Matcher
+from tta_ros.domains.summary import FrameSummary
 from tta_ros.frames.encodings import check_rgb
 from tta_ros.methods.guard import Guard
 from tta_ros.methods.setup import build_method
@@ -39,10 +39,10 @@ class Result:
 
 class _Lesson(NamedTuple):
     pipeline: Pipeline
-    track: Track
+    track: CameraTrack
     domain: Domain
     style: np.ndarray
-    keyframe: Look | None
+    keyframe: FrameSummary | None
 
 
 class Segmenter:
@@ -84,12 +84,12 @@ class Segmenter:
     def predict(self, rgb: np.ndarray, camera: str = "", stamp: float = 0.0) -> Result:
         """The half of a call that ends with the mask."""
         started, self._lesson = time.perf_counter(), None
-        size, look, track = check_rgb(rgb), Look.of(rgb, stamp), self._cameras[camera]
+        size, look, track = check_rgb(rgb), FrameSummary.of(rgb, stamp), self._cameras[camera]
         pipeline, style = self._pipelines.look(rgb)
         domain = (self.matcher.hold if look.blank else self.matcher.match)(style, track, look)
         self._select(domain, style)
         keyframe = track.is_keyframe(domain, look)
-        learns = not look.blank and not track.stranger and self._learns(keyframe)
+        learns = not look.blank and not track.outlier and self._learns(keyframe)
         try:
             mask, confidence, finite = self.guard.predict(
                 partial(pipeline.predict, to_learn=learns), pipeline.predict_frozen, look.blank
@@ -152,7 +152,7 @@ class Segmenter:
         self.method.bank.clear()
         self.method.shared.clear()
         self.learner_fault = ""  # why learning stopped by itself, if it did
-        self._cameras: dict[str, Track] = defaultdict(Track)
+        self._cameras: dict[str, CameraTrack] = defaultdict(CameraTrack)
         self._lesson = None
 
     def snapshot(self) -> Stored:

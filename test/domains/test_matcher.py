@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tta_ros import Segmenter
-from tta_ros.domains.look import Look
-from tta_ros.domains.matcher import Matcher, Track
+from tta_ros.domains.matcher import CameraTrack, Matcher
 from tta_ros.domains.style import DETAIL_WEIGHT, bhattacharyya
+from tta_ros.domains.summary import FrameSummary
 
-LOOK = Look.of(frames("clear", 1)[0])
+SUMMARY = FrameSummary.of(frames("clear", 1)[0])
 
 
 def style(mean, variance=1.0):
@@ -19,11 +19,11 @@ def style(mean, variance=1.0):
 
 
 def play(matcher, means):
-    track, ids = Track(), []
+    track, ids = CameraTrack(), []
     for mean in means:
-        ids.append(matcher.match(style(mean), track, LOOK).id)
-        if not track.stranger:
-            matcher.absorb(style(mean), track, LOOK)
+        ids.append(matcher.match(style(mean), track, SUMMARY).id)
+        if not track.outlier:
+            matcher.absorb(style(mean), track, SUMMARY)
     return ids
 
 
@@ -49,8 +49,8 @@ def test_a_slow_sunset_does_not_drag_day_along():
 
 def test_twins_merge_into_the_older():
     matcher = Matcher(12)
-    matcher.open(style(0), LOOK)
-    matcher.open(style(0.1), LOOK)
+    matcher.open(style(0), SUMMARY)
+    matcher.open(style(0.1), SUMMARY)
     assert play(matcher, [0.1, 0.1]) == [1, 0]
     assert [domain.id for domain in matcher.domains] == [0]
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tta_ros.domains.look import Look, describe
 from tta_ros.domains.style import bhattacharyya
+from tta_ros.domains.summary import FrameSummary, describe
 
 FIRST_SPREAD = 0.0015  # assumed of a new domain, until its own frames tell
 PRIOR_FRAMES = 4
@@ -18,7 +18,7 @@ DRIFT = 4.0  # and may lead this many reaches from the prototype
 STICKINESS = 0.5  # another domain must be this much nearer before the label changes
 FIRST_KEYFRAMES = 4  # a new domain learns from its first frames even if the view stands still
 RENAME_AT = (8, 32, 128, 512)  # keyframes: a name from the first frame alone can mislead
-ALIKE = 0.3  # two strangers must be this much nearer to each other than to any domain
+ALIKE = 0.3  # two outliers must be this much nearer to each other than to any domain
 
 
 @dataclass(eq=False)
@@ -38,26 +38,26 @@ class Domain:
     def reach(self) -> float:
         return min(REACH * max(self.spread, FIRST_SPREAD), MAX_REACH)
 
-    def absorb(self, style: np.ndarray, look: Look) -> None:
+    def absorb(self, style: np.ndarray, summary: FrameSummary) -> None:
         self.keyframes += 1
-        self.traits = self.traits + (look.traits - self.traits) / self.keyframes
+        self.traits = self.traits + (summary.traits - self.traits) / self.keyframes
         self.spread += (self.distance(style) - self.spread) / (self.keyframes + PRIOR_FRAMES)
         self.prototype = self.prototype + (style - self.prototype) / (self.keyframes + 1)
 
 
 @dataclass
-class Track:
+class CameraTrack:
     """One camera's place among the domains."""
 
     domain: Domain | None = None
     previous: np.ndarray | None = None  # the last frame's style
-    stranger: bool = False  # the last frame fitted no domain
-    keyframes: dict[int, Look] = field(default_factory=dict)  # the last one in each domain
+    outlier: bool = False  # the last frame fitted no domain
+    keyframes: dict[int, FrameSummary] = field(default_factory=dict)  # the last one in each domain
 
-    def is_keyframe(self, domain: Domain, look: Look) -> bool:
+    def is_keyframe(self, domain: Domain, summary: FrameSummary) -> bool:
         """Learning counts new views, not frames, so it goes alike at 1 Hz and 30 Hz, and rests while parked."""
         last = self.keyframes.get(domain.id)
-        return last is None or domain.keyframes < FIRST_KEYFRAMES or look.differs_from(last)
+        return last is None or domain.keyframes < FIRST_KEYFRAMES or summary.differs_from(last)
 
 
 class Matcher:
@@ -68,44 +68,44 @@ class Matcher:
         self.next_id = 0
         self._user_names: dict[int, str] = {}
 
-    def match(self, style: np.ndarray, track: Track, look: Look) -> Domain:
-        """Move `track` to this frame's domain. One odd frame is a stranger; two alike open a domain."""
+    def match(self, style: np.ndarray, track: CameraTrack, summary: FrameSummary) -> Domain:
+        """Move `track` to this frame's domain. One odd frame is an outlier; two alike open a domain."""
         if not self.domains:
-            self.open(style, look)
+            self.open(style, summary)
         if track.domain not in self.domains:  # merged or evicted by another camera's frames
             track.domain = None
         prototypes = np.stack([domain.prototype for domain in self.domains])
         distances = dict(zip(self.domains, bhattacharyya(prototypes, style), strict=True))
         step = np.inf if track.previous is None else bhattacharyya(track.previous, style)
         current = distances[track.domain] if track.domain else np.inf
-        was_stranger, track.stranger, track.previous = track.stranger, False, style
-        if track.domain and not was_stranger and step < SMOOTH and current < DRIFT * track.domain.reach:
+        was_outlier, track.outlier, track.previous = track.outlier, False, style
+        if track.domain and not was_outlier and step < SMOOTH and current < DRIFT * track.domain.reach:
             return track.domain  # the scene changes gradually; conditions mostly jump
         fitting = [domain for domain in self.domains if distances[domain] <= domain.reach]
         best = min(fitting or self.domains, key=distances.__getitem__)
         if not fitting and not (self.fixed and len(self.domains) >= self.capacity):
-            if was_stranger and step < ALIKE * distances[best]:
-                track.domain = self.open(style, look)
+            if was_outlier and step < ALIKE * distances[best]:
+                track.domain = self.open(style, summary)
                 return track.domain
-            track.stranger = True
+            track.outlier = True
         if track.domain is None or distances[best] < STICKINESS * current:
             track.domain = best
         return track.domain
 
-    def hold(self, style: np.ndarray, track: Track, look: Look) -> Domain:
+    def hold(self, style: np.ndarray, track: CameraTrack, summary: FrameSummary) -> Domain:
         """For a frame that says nothing about the condition: keep the label, and open nothing if there is any."""
         if track.domain is None or track.domain not in self.domains:
-            track.domain = min(self.domains or [self.open(style, look)], key=lambda d: d.distance(style))
+            track.domain = min(self.domains or [self.open(style, summary)], key=lambda d: d.distance(style))
         return track.domain
 
-    def absorb(self, style: np.ndarray, track: Track, look: Look) -> None:
+    def absorb(self, style: np.ndarray, track: CameraTrack, summary: FrameSummary) -> None:
         """Move the camera's domain towards a keyframe, and merge it with a twin if it now has one."""
         domain = track.domain
         if domain is None:
             return
-        domain.absorb(style, look)
+        domain.absorb(style, summary)
         known = {other.id for other in self.domains}
-        track.keyframes = {id_: last for id_, last in track.keyframes.items() if id_ in known} | {domain.id: look}
+        track.keyframes = {id_: last for id_, last in track.keyframes.items() if id_ in known} | {domain.id: summary}
         if domain.keyframes in RENAME_AT:
             self._name(domain)
         for other in self.domains:
@@ -116,10 +116,10 @@ class Matcher:
                     track.domain = kept
                     return
 
-    def open(self, style: np.ndarray, look: Look) -> Domain:
+    def open(self, style: np.ndarray, summary: FrameSummary) -> Domain:
         if len(self.domains) >= self.capacity:
             self.domains.remove(min(self.domains, key=self._worth))
-        domain = Domain(self.next_id, "", style, look.traits)
+        domain = Domain(self.next_id, "", style, summary.traits)
         self._name(domain)
         self.domains.append(domain)
         self.next_id += 1

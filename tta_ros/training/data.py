@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from tta_ros.classes import IGNORE, Classes
-from tta_ros.domains.look import Look
+from tta_ros.domains.summary import FrameSummary
 from tta_ros.errors import DataError
 from tta_ros.frames.datasets import Sample, read_any_ids, read_sample
 from tta_ros.frames.folders import read_image, write_png
@@ -124,7 +124,7 @@ def unpack(
     samples: list[Sample] = []
     share = islice(progress(chosen.frames, chosen.length, "frame", "reading"), team.rank, None, team.size)
     for rgb in readable(share):
-        if not Look.of(rgb).blank:
+        if not FrameSummary.of(rgb).blank:
             samples.append(Sample(folder / f"{len(samples)}.png", None))
             fitted = card.fit((rgb.shape[1], rgb.shape[0]), size)
             write_png(samples[-1].image, views.resize(rgb, fitted) if fitted[0] < rgb.shape[1] else rgb)

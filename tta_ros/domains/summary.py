@@ -12,13 +12,13 @@ NEW_VIEW_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
-class Look:
+class FrameSummary:
     grey: np.ndarray  # every nth pixel, unsmoothed, so that noise survives
     thumbnail: np.ndarray
     stamp: float = 0.0  # seconds, if known
 
     @classmethod
-    def of(cls, rgb: np.ndarray, stamp: float = 0.0) -> "Look":
+    def of(cls, rgb: np.ndarray, stamp: float = 0.0) -> "FrameSummary":
         size = (min(rgb.shape[1], 256), min(rgb.shape[0], 144))
         grey = cv2.cvtColor(cv2.resize(rgb, size, interpolation=cv2.INTER_NEAREST), cv2.COLOR_RGB2GRAY)
         return cls(grey, cv2.resize(grey.astype(np.float32), (32, 18), interpolation=cv2.INTER_AREA), stamp)
@@ -28,7 +28,7 @@ class Look:
         """A covered or blinded camera, allowing for a light leak or a burnt-in caption."""
         return bool(np.mean(np.abs(self.thumbnail - np.median(self.thumbnail)) < BLANK_CONTRAST) > 0.9)
 
-    def differs_from(self, other: "Look") -> bool:
+    def differs_from(self, other: "FrameSummary") -> bool:
         """True once the vehicle has moved on. Exposure changes and sensor noise do not count."""
         mine, theirs = ((t - t.mean()) / (t.std() + 2 * BLANK_CONTRAST) for t in (self.thumbnail, other.thumbnail))
         too_soon = 0 < abs(self.stamp - other.stamp) < NEW_VIEW_SECONDS  # then it takes an unrelated picture

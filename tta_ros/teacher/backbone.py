@@ -1,0 +1,64 @@
+"""DINOv2, frozen: a frame in, its patch tokens out."""
+
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from tta_ros.errors import ModelError
+from tta_ros.models.card import Card, Size, read_json
+from tta_ros.models.weights import fingerprint
+
+DEFAULT = "facebook/dinov2-small"
+PATCH = 14
+PATCHES = (336, 1008)  # fewer lose poles and people, and more cost too much for what they add
+PIXELS_A_PATCH = 147  # of the network's input
+
+
+class Backbone:
+    """Any thread may call it."""
+
+    def __init__(self, folder: Path, device: torch.device, precision: torch.dtype = torch.float32) -> None:
+        from transformers import AutoModel
+        from transformers.utils import logging
+
+        kind = read_json(folder / "config.json").get("model_type") if (folder / "config.json").exists() else None
+        if kind not in ("dinov2", "dinov2_with_registers"):
+            raise ModelError(f"{folder} holds no DINOv2 model, as transformers saves one")
+        logging.disable_progress_bar()
+        try:
+            self._model: Any = AutoModel.from_pretrained(folder, use_safetensors=True).float().eval()
+        except Exception as error:  # transformers and safetensors share no base class
+            raise ModelError(f"the teacher in {folder} cannot be read: {error}") from error
+        self.fingerprint = fingerprint(self._model)
+        self.device, self.width = device, 2 * self._model.config.hidden_size
+        # DINOv2's few very large activations overflow float16.
+        self._precision = torch.bfloat16 if precision == torch.bfloat16 else torch.float32
+        self._model.requires_grad_(False).to(device, self._precision)
+        self._mean, self._std = 255 * torch.tensor([Card.mean, Card.std], device=device)
+
+    @torch.no_grad()
+    def __call__(self, rgb: np.ndarray, size: Size) -> Tensor:
+        """1 x width x rows x columns: the patch tokens three quarters of the way through, and at the end."""
+        columns, rows = (max(1, round(side / PATCH)) for side in size)
+        smoothing = cv2.INTER_AREA if columns * PATCH < rgb.shape[1] else cv2.INTER_CUBIC
+        pixels = torch.from_numpy(cv2.resize(rgb, (columns * PATCH, rows * PATCH), interpolation=smoothing))
+        image = ((pixels.to(self.device) - self._mean) / self._std).permute(2, 0, 1)[None]
+        tokens, blocks, kept = self._model.embeddings(image.to(self._precision)), self._model.encoder.layer, []
+        for depth, block in enumerate(blocks, 1):
+            tokens = block(tokens)
+            tokens = tokens[0] if isinstance(tokens, tuple) else tokens  # as releases before 4.56 return it
+            if depth in (len(blocks) * 3 // 4, len(blocks)):
+                kept.append(self._model.layernorm(tokens[:, -rows * columns :]))
+        return torch.cat(kept, dim=2).float().unflatten(1, (rows, columns)).permute(0, 3, 1, 2)
+
+
+def size_beside(network: Size) -> Size:
+    """What the teacher sees beside a network of this input size: the same shape, a little larger, within PATCHES."""
+    pixels = network[0] * network[1]
+    scale = (np.clip(pixels / PIXELS_A_PATCH, *PATCHES) / pixels) ** 0.5
+    width, height = (PATCH * max(1, round(side * scale)) for side in network)
+    return width, height
