@@ -2,16 +2,16 @@
 
 import copy
 import logging
-import re
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import nn
 
 from tta_ros.errors import ModelError
-from tta_ros.models import deeplab, layouts, segformer
+from tta_ros.models import deeplab, hub, layouts, own, segformer
 from tta_ros.models.body import CONFIG_FILE, WEIGHTS_FILE, Body
 from tta_ros.models.card import CARD_FILE, Card, read_json, with_card_file, with_hub_files
 from tta_ros.models.network import Network
@@ -21,7 +21,7 @@ STARTER = Path(__file__).parent / "starter"
 PROFILE_FILE = "profile.safetensors"
 _PREPROCESSOR_FILE = "preprocessor_config.json"
 _WEIGHT_FILES = (WEIGHTS_FILE, "pytorch_model.bin")
-_CHECKPOINTS = (".safetensors", ".pth", ".pt", ".ckpt", ".bin")
+_CHECKPOINTS = (".safetensors", ".pth", ".pt", ".ckpt", ".bin", ".py")
 
 
 def load_network(model: str | Path | nn.Module) -> tuple[Network, Path | None]:
@@ -38,7 +38,7 @@ def read_model(model: str) -> tuple[Body, Card, Path | None]:
     if path.name in _WEIGHT_FILES and (path.parent / CONFIG_FILE).exists():
         path = path.parent
     if path.is_file():
-        body = _build({}, read_weights(path))
+        body = own.OwnModel(own.build_from(path)) if path.suffix == ".py" else _build({}, read_weights(path))
         card, profile = with_card_file(body.card, path.with_suffix(f".{CARD_FILE}")), None
     else:
         weights = read_weights(_weights_in(path))
@@ -48,7 +48,9 @@ def read_model(model: str) -> tuple[Body, Card, Path | None]:
         body = _build(config, weights)
         card = with_card_file(with_hub_files(body.card, config, preprocessor), path / CARD_FILE)
         profile = path / PROFILE_FILE if (path / PROFILE_FILE).exists() else None
-    return body, replace(card, classes=card.classes_for(body.classifier.out_channels)), profile
+    with torch.no_grad():
+        count = body.cpu().float().eval()(torch.zeros(1, 3, 64, 64)).shape[1]
+    return body, replace(card, classes=card.classes_for(count)), profile
 
 
 def read_checkpoint(name: str) -> Weights:
@@ -71,19 +73,11 @@ def _locate(model: str) -> Path:
     path = Path(model).expanduser()
     if path.exists():
         return path
-    if not re.fullmatch(r"\w[\w.-]*/[\w.-]+", model) or model.lower().endswith(_CHECKPOINTS):
+    if not hub.is_hub_id(model) or model.lower().endswith(_CHECKPOINTS):
         raise ModelError(f"model '{model}' is not 'starter', a file, a folder or a Hugging Face id")
-    from huggingface_hub import snapshot_download
-
-    def download(*files: str) -> Path:
-        return Path(snapshot_download(model, allow_patterns=["*.json", *files]))
-
-    try:
-        folder = download(_WEIGHT_FILES[0], PROFILE_FILE)
-        return folder if (folder / _WEIGHT_FILES[0]).exists() else download(_WEIGHT_FILES[1])
-    except Exception as error:  # the hub's client and its HTTP library share no base class
-        reason = " ".join(str(error).split())[:200]
-        raise ModelError(f"model '{model}' is no folder here, and could not be downloaded: {reason}") from error
+    safe, pickled = _WEIGHT_FILES
+    folder = hub.cached(model, pickled) or hub.locate(model, safe, PROFILE_FILE)
+    return folder if (folder / safe).exists() else hub.locate(model, pickled)
 
 
 @cache
