@@ -11,7 +11,7 @@ from tta_ros.domains.summary import FrameSummary
 from tta_ros.errors import DataError
 from tta_ros.methods.losses import gradient, own_label_loss, reliable_entropy
 from tta_ros.methods.pseudo_labels import class_shares
-from tta_ros.methods.statistics import Recorder
+from tta_ros.models.statistics import Recorder
 from tta_ros.models.card import Size
 from tta_ros.models.network import Network
 from tta_ros.models.profile import Profile
@@ -34,7 +34,7 @@ def calibrate(network: Network, frames: Iterable[np.ndarray], input_size: Size |
 @torch.enable_grad()
 def _measure(network: Network, image: Tensor) -> dict[str, Tensor]:
     norm_set, recorder = network.source.clone().requires_grad_(), Recorder()
-    logits = network(image, norm_set, tap=recorder)
+    logits = network(image, norm_set, hook=recorder)
     return {
         "style": measure_style(network, image),
         "moments": recorder.moments(),

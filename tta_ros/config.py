@@ -66,17 +66,28 @@ class Settings(Checked):
         "auto takes 16 bits where the processor is built for them.",
         choices=("auto", "float32", "bfloat16", "float16"),
     )
-    graphs: bool = setting(True, "Capture each step in CUDA graphs.")
+    teacher: str = setting("auto", "auto (facebook/dinov2-small if it can be had), off, a Hugging Face id or a folder.")
+    teacher_size: str = setting("", "WIDTHxHEIGHT that the teacher sees. Empty: chosen from the network's size.")
+    teacher_rate: float = setting(
+        2.0, "Times a second that the teacher looks at video. 0: every frame.", range=(0, 1000)
+    )
+    fuse: bool = setting(True, "The teacher's vote counts in the mask. False leaves your network alone in it.")
+    backend: str = setting(
+        "auto",
+        "What runs auto, frozen and norm. auto: OpenVINO on an x86-64 CPU, if it is installed.",
+        choices=("auto", "torch", "openvino"),
+    )
+    graphs: bool = setting(True, "Capture each stage in CUDA graphs.")
     compile: str = setting(
         "auto",
-        "Compile the way to the mask in the background, for auto, frozen and norm. auto: on a GPU.",
+        "Compile the network with AOTInductor in the background, for auto, frozen and norm. auto means off for now.",
         choices=("auto", "on", "off"),
     )
     target_rate: float = setting(
         0.0, "Frames a second to hold: learning gets only the time left over. 0: no limit.", range=(0, 1000), live=True
     )
     max_domains: int = setting(12, "How many domains the bank holds.", range=(1, 64))
-    fixed_domains: int = setting(0, "Keep exactly this many domains, as the paper does. 0: as needed.", range=(0, 64))
+    fixed_domains: int = setting(0, "Open at most this many domains, and never merge or evict one. 0: as needed.", range=(0, 64))
     learning_rate: float = setting(0.0, "For the published methods. 0: each method's own.", range=(0, 1))
     fisher_penalty: bool = setting(True, "eata and compound: hold important weights near the source.")
     similarity_weight: bool = setting(True, "compound: learn more slowly far from the source.")
@@ -89,6 +100,7 @@ class Settings(Checked):
     def __post_init__(self) -> None:
         super().__post_init__()
         parse_size(self.input_size)
+        parse_size(self.teacher_size)
         if self.method not in METHODS and not self.method.endswith(".py"):
             raise SettingError(unknown("method", self.method, METHODS))
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):

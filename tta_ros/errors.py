@@ -28,6 +28,14 @@ class StateError(TtaError):
     """A state file or profile is damaged, unwritable or belongs to another model."""
 
 
+class DeviceLostError(TtaError):
+    """The GPU cannot be used again by this process."""
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0]
+
+
 def unknown(kind: str, name: str, valid: Iterable[str]) -> str:
     """Say that a name is wrong, and which valid one is nearest."""
     valid = list(valid)

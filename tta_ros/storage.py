@@ -12,7 +12,7 @@ from safetensors import SafetensorError, safe_open
 from tta_ros.errors import StateError
 from tta_ros.files import write_atomically
 
-FORMAT = 1
+LATEST_FORMATS = {"state file": 2}  # any other kind is still at 1
 
 
 class Stored(NamedTuple):
@@ -20,10 +20,14 @@ class Stored(NamedTuple):
     model: str  # the fingerprint of its weights
     facts: dict[str, Any]
     arrays: dict[str, np.ndarray]
+    format: int = 1
+
+    def under(self, prefix: str) -> dict[str, np.ndarray]:
+        return {name.removeprefix(prefix): array for name, array in self.arrays.items() if name.startswith(prefix)}
 
     def write(self, path: Path) -> None:
         arrays = {name: np.asarray(array, order="C") for name, array in self.arrays.items()}
-        header = {"format": str(FORMAT), "kind": self.kind, "model": self.model, "facts": json.dumps(self.facts)}
+        header = {"format": str(self.format), "kind": self.kind, "model": self.model, "facts": json.dumps(self.facts)}
         try:
             write_atomically(path, safetensors.numpy.save(arrays, {**header, "sha256": _checksum(header, arrays)}))
         except OSError as error:
@@ -38,8 +42,9 @@ class Stored(NamedTuple):
                 header = file.metadata() or {}
                 if header.get("kind") != kind:
                     raise StateError(f"{path} is not a tta_ros {kind}")
-                if header.get("format") != str(FORMAT):
-                    raise StateError(f"{path} has format {header.get('format')}; this release reads format {FORMAT}")
+                latest = LATEST_FORMATS.get(kind, 1)
+                if header.get("format") not in map(str, range(1, latest + 1)):
+                    raise StateError(f"{path} has format {header.get('format')}; this release reads up to {latest}")
                 arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         except (SafetensorError, OSError, TypeError) as error:
             raise StateError(f"{path} is damaged, or is not a tta_ros {kind}: {error}") from error
@@ -47,7 +52,7 @@ class Stored(NamedTuple):
             raise StateError(f"{path} is damaged: its checksum does not match")
         if model is not None and header["model"] != model:
             raise StateError(f"the {kind} {path} was made with another model's weights")
-        return cls(kind, header["model"], json.loads(header["facts"]), arrays)
+        return cls(kind, header["model"], json.loads(header["facts"]), arrays, int(header["format"]))
 
 
 def _checksum(header: dict[str, str], arrays: dict[str, np.ndarray]) -> str:

@@ -174,7 +174,7 @@ def test_cotta_restores_one_weight_in_a_hundred_and_others_each_step():
     draws = []
     for step in range(1, 401):
         method.state["steps"].fill_(step)
-        draws.append(method.lottery())
+        draws.append(method.restore_mask())
     assert torch.stack(draws).float().mean() == pytest.approx(0.01, rel=0.1)
     assert torch.stack(draws).any(0).float().mean() > 0.95
     method.state["steps"].fill_(7)

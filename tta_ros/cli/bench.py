@@ -52,7 +52,7 @@ def bench(
     import torch
 
     from tta_ros.evaluation.timing import Case, measure
-    from tta_ros.runtime.device import choose_device
+    from tta_ros.inference.device import choose_device
 
     device = choose_device(common.device)
     on_gpu = device.type == "cuda"

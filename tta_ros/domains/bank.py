@@ -1,5 +1,6 @@
 """Each domain's learned state as one flat row, so that switching domain is two copies and no recapture."""
 
+from collections import Counter
 from collections.abc import Collection
 
 import torch
@@ -7,6 +8,7 @@ from torch import Tensor
 
 State = dict[str, Tensor]
 ALIGNMENT = 64  # elements; GPU kernels want aligned pointers
+STEPS_BETWEEN_MARKS = 20
 
 
 class Bank:
@@ -25,6 +27,7 @@ class Bank:
         self.active: int | None = None
         self.rows = rows or {}
         self._good: dict[int | None, Tensor] = dict(self.rows.items())
+        self._unmarked_steps: Counter[int | None] = Counter()
         self.working.copy_(self.initial)
 
     def unpack(self, row: Tensor) -> State:
@@ -50,12 +53,21 @@ class Bank:
     def keep_only(self, keys: Collection[int]) -> None:
         self.rows = {key: row for key, row in self.rows.items() if key in keys}
         self._good = {key: row for key, row in self._good.items() if key in keys}
+        self._unmarked_steps = Counter({key: self._unmarked_steps[key] for key in keys})
         if self.active not in keys:
             self.active = None
 
-    def mark_good(self) -> None:
-        self._good[self.active] = self.working.clone()
+    def count_step(self) -> None:
+        self._unmarked_steps[self.active] += 1
+
+    def has_learned(self) -> bool:
+        return not self.working.equal(self.initial)
+
+    def confirm(self) -> None:
+        if self._unmarked_steps[self.active] >= STEPS_BETWEEN_MARKS:
+            self._good[self.active] = self.working.clone()
+            del self._unmarked_steps[self.active]
 
     def roll_back(self) -> None:
-        """To the last good state. If that fails too before it is marked good again, to the source."""
+        """To the last good state. If that fails too before it is confirmed, to the source."""
         self.working.copy_(self._good.pop(self.active, self.initial))

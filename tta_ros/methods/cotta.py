@@ -47,7 +47,7 @@ class Cotta(Method):
         confident = self.network(image).softmax(1).amax(1, keepdim=True) > CONFIDENT
         size = (confident.shape[3], confident.shape[2])
         views = {
-            (s, flip): self.network.enlarge(self.view(image, s, flip), size) for s in SCALES for flip in (False, True)
+            (s, flip): self.network.upsample(self.view(image, s, flip), size) for s in SCALES for flip in (False, True)
         }
         return torch.where(confident, views[1.0, False], sum(views.values()) / len(views)).clamp_min(1e-12).log()
 
@@ -58,7 +58,7 @@ class Cotta(Method):
         loss = masked_mean(F.cross_entropy(self.run(image, weights), labels, reduction="none"), kept)
         adam(student, gradient(loss, weights), self.state, self.rate)
         self.state["teacher"].lerp_(student, TEACHER_RATE)
-        student.copy_(torch.where(self.lottery(), self.bank.unpack(self.bank.initial)["student"], student))
+        student.copy_(torch.where(self.restore_mask(), self.bank.unpack(self.bank.initial)["student"], student))
 
     def labels(self, image: Tensor, p: Tensor) -> tuple[Tensor, Tensor]:
         """The teacher's labels and which to keep: all, unless HCRPL's parts are switched on."""
@@ -73,7 +73,7 @@ class Cotta(Method):
             return p.argmax(1), pseudo_labels.most_confident(p, histogram, PORTION)
         return p.argmax(1), torch.ones_like(p[:, 0])
 
-    def lottery(self) -> Tensor:
+    def restore_mask(self) -> Tensor:
         """Which weights to restore. Hashing tickets with the step repeats from a seed, even inside a graph."""
         multiplier = (self.state["steps"].long() * 2654435761 % 2**31).square() // 2**15 % 2**31 | 1
         return self.tickets * multiplier % 2**31 < RESTORE * 2**31

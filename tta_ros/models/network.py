@@ -1,16 +1,17 @@
 """Any segmentation model behind one call: image and norm set in, logits out."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from tta_ros.errors import ModelError
 from tta_ros.models.card import Card, Size
-from tta_ros.models.norms import Norm, Tap, replace_norms
+from tta_ros.models.norms import ForwardPass, Norm, NormHook, current_pass, replace_norms
 from tta_ros.models.weights import fingerprint
 
 
@@ -18,7 +19,19 @@ class _DeepEnough(Exception):
     pass
 
 
+class _NarrowUpsampling(TorchFunctionMode):
+    """CUDA's autocast, unlike the CPU's, upsamples in float32, which doubles a decoder's memory traffic."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function is not F.interpolate:
+            return function(*args, **(kwargs or {}))
+        with torch.autocast("cuda", enabled=False):
+            return function(*args, **(kwargs or {}))
+
+
 class Network(nn.Module):
+    """Several threads may run it at once, each with its own norm set."""
+
     source: Tensor  # 2 x channels: every norm layer's scale and shift, as trained
     pixel_scale: Tensor
     pixel_shift: Tensor
@@ -61,7 +74,7 @@ class Network(nn.Module):
         norm_set: Tensor | None = None,
         *,
         frame_statistics: bool = False,
-        tap: Tap | None = None,
+        hook: NormHook | None = None,
         weights: dict[str, Tensor] | None = None,
     ) -> Tensor:
         """Float32 logits, at whatever size the model makes them. With only `image`, this is the frozen model."""
@@ -69,12 +82,13 @@ class Network(nn.Module):
         scales, shifts = (
             row.split(widths) if widths else () for row in (self.source if norm_set is None else norm_set)
         )
-        for norm, scale, shift in zip(self.norms, scales, shifts, strict=True):
-            # Past nn.Module's __setattr__, which is slow enough to show on a frame.
-            norm.__dict__.update(scale=scale, shift=shift, frame_statistics=frame_statistics, tap=tap)
         image = image.contiguous(memory_format=torch.channels_last)
-        reduced = self.precision != torch.float32
-        with torch.autocast(image.device.type, self.precision if reduced else None, reduced, cache_enabled=False):
+        with ExitStack() as stack:
+            stack.callback(current_pass.reset, current_pass.set(ForwardPass(scales, shifts, frame_statistics, hook)))
+            if self.precision != torch.float32:
+                stack.enter_context(torch.autocast(image.device.type, self.precision, cache_enabled=False))
+                if image.is_cuda:
+                    stack.enter_context(_NarrowUpsampling())
             output = torch.func.functional_call(self.body, weights, image) if weights else self.body(image)
         return logits_of(output).float()
 
@@ -90,7 +104,7 @@ class Network(nn.Module):
 
         if self.norms:
             with suppress(_DeepEnough):
-                self(image, tap=record)
+                self(image, hook=record)
         return features
 
     def per_channel(self, values: Sequence[float]) -> Tensor:
@@ -98,7 +112,7 @@ class Network(nn.Module):
         flat = [value for value, norm in zip(values, self.norms, strict=True) for _ in range(norm.source.shape[1])]
         return self.source.new_tensor(flat)
 
-    def enlarge(self, maps: Tensor, size: Size) -> Tensor:
+    def upsample(self, maps: Tensor, size: Size) -> Tensor:
         return F.interpolate(maps, size[::-1], mode="bilinear", align_corners=self.card.align_corners)
 
 

@@ -1,7 +1,8 @@
 """Norm layers that take their scale and shift from outside, so that a whole norm set is one flat tensor."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -9,7 +10,18 @@ from torch import Tensor, nn
 
 SAMPLES = 1024  # positions that a layer's moments are taken from
 
-Tap = Callable[["Norm", Tensor], Tensor]  # stands in for each layer's forward pass, to watch or correct it
+NormHook = Callable[["Norm", Tensor], Tensor]  # stands in for each layer's forward pass, to watch or correct it
+
+
+class ForwardPass(NamedTuple):
+    scales: Sequence[Tensor]  # one for each layer
+    shifts: Sequence[Tensor]
+    frame_statistics: bool
+    hook: NormHook | None
+
+
+# Each thread has its own, and the layers hold nothing that changes: so threads can share one network.
+current_pass: ContextVar[ForwardPass] = ContextVar("current_pass")
 
 
 def sample(rows: Tensor) -> Tensor:
@@ -41,8 +53,6 @@ def variance(moments: Tensor) -> Tensor:
 
 
 class Norm(nn.Module):
-    scale: Tensor
-    shift: Tensor
     channel_axis = 1
 
     def __init__(self, layer: Any, channels: int) -> None:
@@ -54,14 +64,14 @@ class Norm(nn.Module):
         ])  # fmt: skip
         self.name, self.index = "", 0
         self.span = slice(0, channels)  # its place in a flat norm set
-        self.tap: Tap | None = None
-        self.frame_statistics = False
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.tap(self, x) if self.tap else self.plain(x)
+        hook = current_pass.get().hook
+        return hook(self, x) if hook else self.plain(x)
 
     def plain(self, x: Tensor) -> Tensor:
-        return self.normalise(x, self.scale, self.shift)
+        scales, shifts, *_ = current_pass.get()
+        return self.normalise(x, scales[self.index], shifts[self.index])
 
     def inputs(self, x: Tensor) -> Tensor:
         """A sample of the layer's input, as positions x channels."""
@@ -85,7 +95,8 @@ class BatchNorm(Norm):
         self.register_buffer("var", layer.running_var)
 
     def normalise(self, x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
-        if self.frame_statistics and x.shape[2:].numel() > 1:  # one value after global pooling has no variance
+        # One value after global pooling has no variance.
+        if current_pass.get().frame_statistics and x.shape[2:].numel() > 1:
             return F.batch_norm(x, None, None, scale, shift, training=True, eps=self.eps)
         return F.batch_norm(x, self.mean, self.var, scale, shift, eps=self.eps)
 
@@ -100,7 +111,8 @@ class LayerNorm(Norm):
         super().__init__(layer, layer.normalized_shape[0])
 
     def normalise(self, x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
-        return F.layer_norm(x, scale.shape, scale.to(x.dtype), shift.to(x.dtype), self.eps)
+        with torch.autocast(x.device.type, enabled=False):  # on CUDA it would widen every activation to float32
+            return F.layer_norm(x, scale.shape, scale.to(x.dtype), shift.to(x.dtype), self.eps)
 
     def standardised(self, x: Tensor) -> Tensor:
         return F.layer_norm(self.inputs(x), x.shape[-1:], eps=self.eps)
@@ -112,7 +124,8 @@ class GroupNorm(Norm):
         self.groups = layer.num_groups
 
     def normalise(self, x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
-        return F.group_norm(x, self.groups, scale.to(x.dtype), shift.to(x.dtype), self.eps)
+        with torch.autocast(x.device.type, enabled=False):
+            return F.group_norm(x, self.groups, scale.to(x.dtype), shift.to(x.dtype), self.eps)
 
     def standardised(self, x: Tensor) -> Tensor:
         return self.inputs(F.group_norm(x, self.groups, eps=self.eps))

@@ -1,7 +1,8 @@
 """The source profile: what the model is like on clear frames."""
 
 import hashlib
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import torch
@@ -11,6 +12,7 @@ from tta_ros.models.network import Network
 from tta_ros.storage import Stored
 
 KIND = "profile"
+_ARRAYS = ("style", "moments", "products", "fisher", "class_shares", "entropy", "input_size")  # the file's keys
 
 
 @dataclass(frozen=True)
@@ -22,17 +24,20 @@ class Profile:
     class_shares: Tensor
     entropy: Tensor  # the mean over reliable pixels
     input_size: Tensor
+    file: Stored | None = field(default=None, repr=False)  # it may also hold a head and a namer for the teacher
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
-        tensors = (getattr(self, spec.name) for spec in fields(self))
+        tensors = (getattr(self, name) for name in _ARRAYS)
         return hashlib.sha256(b"".join(tensor.cpu().numpy().tobytes() for tensor in tensors)).hexdigest()
 
+    def stored(self, network: Network) -> Stored:
+        return Stored(KIND, network.fingerprint, {}, {name: getattr(self, name).cpu().numpy() for name in _ARRAYS})
+
     def save(self, path: Path, network: Network) -> None:
-        arrays = {spec.name: getattr(self, spec.name).cpu().numpy() for spec in fields(self)}
-        Stored(KIND, network.fingerprint, {}, arrays).write(path)
+        self.stored(network).write(path)
 
     @classmethod
     def load(cls, path: Path, network: Network) -> "Profile":
-        arrays = Stored.read(path, KIND, network.fingerprint).arrays
-        return cls(**{spec.name: torch.tensor(arrays[spec.name], device=network.source.device) for spec in fields(cls)})
+        file = Stored.read(path, KIND, network.fingerprint)
+        return cls(**{name: torch.tensor(file.arrays[name], device=network.source.device) for name in _ARRAYS}, file=file)

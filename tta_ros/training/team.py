@@ -10,7 +10,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from tta_ros.runtime.device import choose_device
+from tta_ros.inference.device import choose_device
 
 PATIENCE = timedelta(hours=6)  # a process with a long bag to read keeps the others waiting
 

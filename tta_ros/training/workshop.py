@@ -20,7 +20,7 @@ from tta_ros.models.card import Card
 from tta_ros.models.loading import PROFILE_FILE
 from tta_ros.models.making import save_model
 from tta_ros.models.weights import fingerprint
-from tta_ros.runtime.device import choose_precision, keep_freed_memory
+from tta_ros.inference.device import choose_precision, keep_freed_memory
 from tta_ros.segmenter import Segmenter
 from tta_ros.training import loop, report
 from tta_ros.training.checkpoint import Checkpoint

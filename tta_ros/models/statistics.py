@@ -6,11 +6,10 @@ from torch import Tensor
 from tta_ros.models.norms import Norm, moments, positions, products, variance
 
 RIDGE = 1e-3  # bounds the gain of directions in which a domain has almost no signal
-ROOT_STEPS = 36  # enough for eigenvalues 1e11 apart
 
 
 class Recorder:
-    """A tap that measures one forward pass and changes nothing."""
+    """A hook that measures one forward pass and changes nothing."""
 
     def __init__(self) -> None:
         self._layers: list[Tensor] = []
@@ -36,14 +35,16 @@ def restandardise(norm_set: Tensor, source: Tensor, target: Tensor, share: Tenso
 def transport(source: Tensor, target: Tensor) -> Tensor:
     """The least affine change that gives channels with `target`'s products the source's: a matrix, then an offset row.
 
-    Unlike a gain per channel, it can tell noise from signal when they share channels.
+    Unlike a gain per channel, it can tell noise from signal when they share channels. It is solved on the host: the
+    matrices are small, and onboard GPUs are slow at float64.
     """
-    (source_mean, source_cov), (target_mean, target_cov) = _gaussian(source.double()), _gaussian(target.double())
+    (source_mean, source_cov), (target_mean, target_cov) = _gaussian(source), _gaussian(target)
     scale = source_cov.diagonal().clamp_min(0).sqrt() + 1e-4
-    identity = torch.eye(len(scale), dtype=scale.dtype, device=scale.device)
-    source_cov, target_cov = (cov / scale / scale[:, None] + RIDGE * identity for cov in (source_cov, target_cov))
-    matrix = source_cov @ _inverse_root(target_cov @ source_cov, identity) * scale / scale[:, None]
-    return torch.cat([matrix, (source_mean - target_mean @ matrix)[None]]).float()
+    ridge = RIDGE * torch.eye(len(scale), dtype=scale.dtype)
+    source_cov, target_cov = (cov / scale / scale[:, None] + ridge for cov in (source_cov, target_cov))
+    root = _power(source_cov, 0.5)
+    matrix = root @ _power(root @ target_cov @ root, -0.5) @ root * scale / scale[:, None]
+    return torch.cat([matrix, (source_mean - target_mean @ matrix)[None]]).to(source)
 
 
 def mix_channels(norm: Norm, x: Tensor, affine: Tensor) -> Tensor:
@@ -52,15 +53,11 @@ def mix_channels(norm: Norm, x: Tensor, affine: Tensor) -> Tensor:
 
 
 def _gaussian(products: Tensor) -> tuple[Tensor, Tensor]:
+    products = products.cpu().double()
     mean = products[-1, :-1]
     return mean, products[:-1, :-1] - mean * mean[:, None]
 
 
-def _inverse_root(matrix: Tensor, identity: Tensor) -> Tensor:
-    """Newton-Schulz iteration: an eigendecomposition would wait on the host."""
-    size = matrix.norm()
-    root, inverse = matrix / size, identity
-    for _ in range(ROOT_STEPS):
-        step = torch.addmm(identity, inverse, root, beta=1.5, alpha=-0.5)
-        root, inverse = root @ step, step @ inverse
-    return inverse / size.sqrt()
+def _power(symmetric: Tensor, exponent: float) -> Tensor:
+    values, vectors = torch.linalg.eigh(symmetric)
+    return vectors * values.clamp_min(RIDGE**2) ** exponent @ vectors.T

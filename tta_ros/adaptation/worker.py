@@ -1,5 +1,6 @@
-"""The thread that segments. Each camera has room for one waiting frame, and the newest wins."""
+"""A thread that works for cameras. Each has room for one waiting job, and the newest wins."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
@@ -7,13 +8,15 @@ from contextlib import contextmanager
 
 
 class Worker:
-    def __init__(self) -> None:
+    def __init__(self, name: str = "segmentation", niceness: int = 0) -> None:
+        """`niceness` is added to the thread's, and passes to the threads that it starts."""
+        self._niceness = niceness
         self._waiting: dict[str, Callable[[], None]] = {}
         self._changed = threading.Condition()
         self._busy = False
         self._pauses = 0
         self._running = True
-        self._thread = threading.Thread(target=self._run, name="segmentation", daemon=True)
+        self._thread = threading.Thread(target=self._run, name=name, daemon=True)
         self._thread.start()
 
     def offer(self, camera: str, job: Callable[[], None]) -> bool:
@@ -50,6 +53,10 @@ class Worker:
                 self._pauses -= 1
                 self._changed.notify_all()
 
+    def wait(self) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: not (self._busy or self._waiting) or not self._running)
+
     def discard(self) -> None:
         """On return, nothing runs or waits."""
         with self.paused():
@@ -61,6 +68,7 @@ class Worker:
         self._thread.join()
 
     def _run(self) -> None:
+        os.nice(self._niceness)  # on Linux, of this thread alone
         while True:
             with self._changed:
                 self._busy = False

@@ -17,7 +17,10 @@ class Pacer:
         if self.target_rate:
             self._credit -= seconds
 
+    @property
+    def has_time(self) -> bool:
+        return not self.target_rate or self._credit > 0
+
     def allows_learning(self) -> bool:
-        allowed = not self.target_rate or self._credit > 0
-        self.postponed += not allowed
-        return allowed
+        self.postponed += not self.has_time
+        return self.has_time

@@ -1,0 +1,34 @@
+"""Choosing without labels, by agreement averaged over classes. By pixels, road and sky would outvote all else."""
+
+import torch
+from torch import Tensor
+
+from tta_ros.adaptation.auto.constants import MARGIN, MAX_VOTE, STRENGTHS
+
+RARE = 0.005  # a class with a smaller share of the pixels counts for less
+
+
+def overlap(labels: Tensor, reference: Tensor, visible: Tensor, classes: int) -> Tensor:
+    """For each class, its share of the pixels: in both, in `labels`, and in `reference`. These average over frames."""
+    pairs = (labels * classes + reference).flatten()
+    table = visible.new_zeros(classes**2).index_add_(0, pairs, visible.flatten()).view(classes, classes)
+    return torch.stack([table.diagonal(), table.sum(1), table.sum(0)]).cpu() / len(pairs)
+
+
+def agreement(overlaps: Tensor) -> Tensor:
+    """The mIoU of each overlap."""
+    both, ours, theirs = overlaps.unbind(-2)
+    weights = (theirs / RARE).clamp_max(1)
+    return (weights * both / (ours + theirs - both + 1e-9)).sum(-1) / (weights.sum(-1) + 1e-9)
+
+
+def choose_strength(scores: Tensor, present: float) -> float:
+    best = max(zip(scores.tolist(), STRENGTHS), key=lambda pair: pair[0] - MARGIN * (pair[1] != present))  # noqa: B905
+    return best[1]
+
+
+def vote_share(unrest: Tensor) -> float:
+    """Whoever changes their mind more between two views of a frame is the likelier to be wrong."""
+    network, teacher = (1 - agreement(unrest)).tolist()
+    weight = (network / max(teacher, 1e-3)) ** 2
+    return min(weight / (1 + weight), MAX_VOTE)

@@ -1,0 +1,115 @@
+"""Getting the teacher, showing it frames, and giving each frame its vote."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from functools import partial
+
+import numpy as np
+
+from tta_ros.adaptation.auto.glances import Glances, cells
+from tta_ros.adaptation.auto.learner import Keyframe
+from tta_ros.adaptation.lane import Lane
+from tta_ros.adaptation.view import View
+from tta_ros.config import Settings, parse_size
+from tta_ros.errors import TtaError, first_line
+from tta_ros.inference.device import raise_if_lost
+from tta_ros.inference.masks import Vote
+from tta_ros.inference.stage import future_of
+from tta_ros.models.card import Size
+from tta_ros.models.network import Network
+from tta_ros.models.profile import Profile
+from tta_ros.teacher import flow
+from tta_ros.teacher.backbone import size_beside
+from tta_ros.teacher.teacher import Teacher, load_teacher
+
+LOADING, ON = "loading", "on"
+
+
+class Voter:
+    def __init__(
+        self, network: Network, settings: Settings, profiles: Mapping[str, Profile], *, background: bool
+    ) -> None:
+        self._network, self._settings, self._background = network, settings, background
+        self._chosen_size = parse_size(settings.teacher_size)
+        self.teacher: Teacher | None = None
+        self.status = LOADING
+        self._lane = Lane("teacher", network.source.device, background=background)
+        self._loaded = future_of(partial(self._load, profiles), background=background)
+        if not background:
+            self._loaded.result()
+        self.clear()
+
+    def clear(self) -> None:
+        self._cameras: dict[str, Glances] = defaultdict(partial(Glances, self._settings.teacher_rate))
+
+    def consult(self, view: View) -> Mapping[str, float]:
+        """A still waits for the teacher. Video goes on with what it last said."""
+        teacher, glances = self.teacher, self._cameras[view.camera]
+        if not (teacher and view.usable):
+            return {}
+        if glances.is_still(view, first=not self._background):
+            try:
+                news = view.opinion = teacher(view.rgb, self._size(view))
+            except (RuntimeError, MemoryError) as error:
+                self._lose(error)
+                return {}
+            view.vote = Vote(news.logits, flow.unmoved(cells(news)), teacher.roles)
+            return news.conditions
+        arrived, view.glance_due = glances.follow(), glances.is_due(view.summary.stamp)
+        if carried := glances.carried():
+            view.vote = Vote(carried[0].logits, carried[1], teacher.roles)
+        return arrived.conditions if arrived else {}
+
+    def vote(self, view: View, share: float) -> Vote | None:
+        if view.vote:
+            maps = view.vote.maps
+            view.vote = view.vote._replace(maps=np.concatenate([maps[:4], np.full_like(maps[:1], share)]))
+        return view.vote
+
+    def follow_up(self, view: View, learn: Callable[[Keyframe], None] | None, *, may_look: bool) -> None:
+        """After the mask: show the teacher this frame if that is due, and then `learn` from it."""
+        teacher, prediction = self.teacher, view.prediction
+        if not (teacher and prediction and (view.opinion or (view.glance_due and may_look))):
+            return
+        road_users = teacher.road_users[prediction.mask] if prediction.road_users is None else prediction.road_users
+        glance, size = self._cameras[view.camera].note(view.summary.stamp, road_users, view.opinion), self._size(view)
+
+        def look(wait_for_device: Callable[[], None]) -> None:
+            opinion = view.opinion or teacher(view.rgb, size)
+            wait_for_device()
+            glance.opinion = opinion
+            if learn:
+                learn(Keyframe(view, teacher, size, opinion.logits))
+
+        self._lane.offer(view.camera, look, self._lose)
+
+    def wait(self) -> None:
+        self._loaded.result()
+        self._lane.wait()
+
+    def close(self) -> None:
+        self._lane.close()
+
+    def _size(self, view: View) -> Size:
+        return self._chosen_size or size_beside(view.input_size)
+
+    def _load(self, profiles: Mapping[str, Profile]) -> None:
+        name = self._settings.teacher
+        if name == "off":
+            self.status = "off"
+            logging.getLogger("tta_ros").warning("The teacher is off: auto gains little in real weather without it.")
+            return
+        try:
+            self.teacher = load_teacher(name, self._network, [each.file for each in profiles.values() if each.file])
+            self.status = ON
+        except Exception as error:  # a vehicle needs its masks more than the teacher
+            if name != "auto" and not self._background:
+                raise
+            self._lose(error)
+
+    def _lose(self, error: Exception) -> None:
+        raise_if_lost(self._network.source.device)
+        reason = str(error) if isinstance(error, TtaError) else f"{type(error).__name__}: {first_line(error)}"
+        self.teacher, self.status = None, f"none: {reason}"
+        logging.getLogger("tta_ros").warning("Going on without a teacher, so auto gains little in real weather: %s", reason)

@@ -1,0 +1,39 @@
+"""Where work that no mask waits for is done: beside the camera's thread or, so that results repeat, on it."""
+
+from collections.abc import Callable
+
+import torch
+
+from tta_ros.adaptation.worker import Worker
+from tta_ros.inference.device import PATIENT, Stream
+
+NICENESS = 10  # not the lowest: it may be holding the GIL when other programs want the processor
+
+
+class Lane:
+    def __init__(self, name: str, device: torch.device, *, background: bool) -> None:
+        self._worker = Worker(name, NICENESS) if background else None
+        self._stream = Stream(device, PATIENT)
+
+    def offer(self, camera: str, job: Callable[[Callable[[], None]], None], failed: Callable[[Exception], None]) -> None:
+        """The job is given a function that waits for the device, to call before it hands any tensor on."""
+
+        def run() -> None:
+            try:
+                with self._stream.current():
+                    job(self._stream.wait)
+            except Exception as error:  # whatever it was, masks must go on
+                failed(error)
+
+        if self._worker:
+            self._worker.offer(camera, run)
+        else:
+            run()
+
+    def wait(self) -> None:
+        if self._worker:
+            self._worker.wait()
+
+    def close(self) -> None:
+        if self._worker:
+            self._worker.stop()

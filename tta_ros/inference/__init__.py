@@ -1,0 +1,1 @@
+"""From a frame to a mask, by pure functions, on the fastest back end that gives the same answer."""

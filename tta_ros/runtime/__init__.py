@@ -1,1 +1,0 @@
-"""How a step runs: on which device, how precisely, and how often."""
