@@ -61,8 +61,8 @@ def test_the_settings_page_is_current():
 def test_imports_run_one_way_and_only_the_ros_package_knows_ros():
     layers = [
         {"errors", "classes", "progress", "tables"}, {"config", "files"}, {"storage", "frames"}, {"models"},
-        {"domains"}, {"methods", "runtime"}, {"segmenter", "calibration"}, {"offline", "export"}, {"ros"},
-        {"evaluation"}, {"training"}, {"cli"},
+        {"domains"}, {"methods", "runtime"}, {"segmenter", "calibration"}, {"offline", "export", "state_file"},
+        {"ros"}, {"evaluation"}, {"training"}, {"cli"},
     ]  # fmt: skip
     rank = {name: index for index, names in enumerate(layers) for name in names}
     for path in (ROOT / "tta_ros").rglob("[!_]*.py"):

@@ -102,9 +102,16 @@ class Settings(Checked):
 class NodeSettings(Checked):
     state_file: str = setting("", "Where domains and what was learned are kept across restarts. Empty: nowhere.")
     save_period: float = setting(60.0, "Seconds between saves of state_file.", range=(0.1, 86400), live=True)
+    history_days: int = setting(
+        7, "Days of use whose last state is kept beside state_file, to go back to. 0: no history.", range=(0, 366)
+    )
     adapt: bool = setting(True, "Learn from frames. Off, what was learned stays in use.", live=True)
     domain_names: str = setting("", "Your own names for domains, as in '0=day, 3=tunnel'.", live=True)
-    cameras: str = setting("", "Names of several cameras, with commas. Each reads NAME/image and writes ~/NAME/...")
+    cameras: str = setting(
+        "",
+        "Names of several cameras, with commas. Each writes ~/NAME/..., and can have its own NAME.image, "
+        "NAME.profile, NAME.ignore_mask and NAME.bit_depth.",
+    )
     transport: str = setting(
         "auto", "auto takes raw frames when they come, else compressed.", choices=("auto", "raw", "compressed")
     )
