@@ -1,14 +1,14 @@
-# An example for kiwicampus/semantic_segmentation_layer: merge it into your Nav2 parameters.
-# The point cloud must be aligned with the colour image, one point to a pixel.
+# For kiwicampus/semantic_segmentation_layer, on a vehicle that keeps to the road. Copy semantic_layer into
+# your Nav2 parameters, and add its name to your own `plugins`, after the obstacle layer and before the inflation layer.
+# The point cloud must be aligned with the colour image, one point to a pixel. The layer's humble branch
+# also needs the same stamp on both: a mask carries its image's.
 local_costmap:
   local_costmap:
     ros__parameters:
-      plugins: [semantic_layer, inflation_layer]
-      inflation_layer:
-        plugin: nav2_costmap_2d::InflationLayer
       semantic_layer:
         plugin: semantic_segmentation_layer::SemanticSegmentationLayer
         enabled: true
+        combination_method: 1  # the greater cost wins, so this never clears what another layer saw
         observation_sources: front
         front:
           segmentation_topic: /segmentation/mask
@@ -18,12 +18,23 @@ local_costmap:
           max_obstacle_distance: 8.0
           min_obstacle_distance: 0.5
           tile_map_decay_time: 2.0
-          class_types: [drivable, off_road, people]
+          use_cost_selection: true  # of a cell's pixels, the costliest counts
+          # The layer ignores a class that is not listed.
+          class_types: [drivable, keep_off, unclear, obstacles]
           drivable: {classes: [road], base_cost: 0, max_cost: 0}
-          off_road:
-            classes: [sidewalk, terrain, vegetation]
-            base_cost: 150
+          keep_off:  # costly at first sight, and lethal once seen thrice with confidence
+            classes: [sidewalk, terrain]
+            base_cost: 200
             max_cost: 254
-            mark_confidence: 180
+            mark_confidence: 128
             samples_to_max_cost: 3
-          people: {classes: [person, rider], base_cost: 254, max_cost: 254, dominant_priority: true}
+          unclear:  # sky that has a depth is something misread: avoided, but no wall
+            classes: [sky]
+            base_cost: 200
+            max_cost: 200
+          obstacles:  # the layer knows no heights: to pass under trees and signs, set points above the robot to NaN
+            classes: [person, rider, car, truck, bus, train, motorcycle, bicycle,
+                      building, wall, fence, pole, traffic light, traffic sign, vegetation]
+            base_cost: 254
+            max_cost: 254
+            dominant_priority: true
