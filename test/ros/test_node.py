@@ -1,6 +1,7 @@
 """The real node, in its own process, over real DDS on loopback."""
 
 import itertools
+import re
 import signal
 import time
 import weakref
@@ -15,6 +16,8 @@ from diagnostic_msgs.msg import DiagnosticArray
 from helpers import frames
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState, GetState
+from rcl_interfaces.msg import Parameter as ParameterMessage
+from rcl_interfaces.msg import ParameterValue
 from rcl_interfaces.srv import DescribeParameters, SetParameters
 from rclpy.parameter import Parameter
 from rosgraph_msgs.msg import Clock
@@ -25,15 +28,28 @@ from std_srvs.srv import SetBool, Trigger
 from tta_ros import Segmenter
 from tta_ros.frames.bags import BagReader
 from tta_ros.frames.encodings import decode_message
-from tta_ros.ros import qos
+from tta_ros.ros import qos, shared_memory
+from tta_ros.ros.arguments import SPECS
 from tta_ros.ros.client import Client, node_process
 from tta_ros.ros.health import ERROR, WARN
+from tta_ros.ros.launching import READY
 from tta_ros.ros.messages import image_message, seconds
-from tta_ros.ros.node import READY, SegmentationNode
-from tta_ros.ros.parameters import SPECS
+from tta_ros.ros.node import SegmentationNode
 
 CLEAR, NIGHT = frames("clear"), frames("night")
 NAMESPACES = (f"/car{number}" for number in itertools.count())
+FAULTY = """
+import time
+from tta_ros.methods.base import Method
+from tta_ros.ros import main, memory
+
+main.GRACE, close = 0.1, memory.Memory.close
+memory.Memory.close = lambda self: (time.sleep(0.5), close(self))
+memory.Memory.save_if_due = lambda *_: 1 / 0
+
+class Faulty(Method):
+    pass
+"""
 
 
 class Rig(Client):
@@ -187,6 +203,21 @@ def test_switching_adaptation_and_live_parameters(rig):
     assert [bool(descriptor.description) for descriptor in descriptors] == [True] * len(SPECS)
 
 
+def test_no_request_ends_the_node_and_each_is_answered(rig):
+    for name in ("adapt", "model"):
+        assert "cannot be deleted" in rig.set(name, None).reason
+    assert not any(map(rig.change_state, ("configure", "activate", "cleanup", "nonsense")))
+    for number in (0, Transition.TRANSITION_CONFIGURE, Transition.TRANSITION_ON_CONFIGURE_SUCCESS, 255):
+        assert not rig.call(ChangeState, "change_state", transition=Transition(id=number)).success
+    typeless = ParameterMessage(name="adapt", value=ParameterValue(type=99))
+    assert not any(
+        result.successful for result in rig.call(SetParameters, "set_parameters", parameters=[typeless]).results
+    )
+    assert rig.call(SetBool, "set_adaptation", data=True).success
+    assert rig.call(GetState, "get_state").current_state.label == "active"
+    assert rig.segment(CLEAR[0])[0].shape == (96, 160)
+
+
 def test_an_impossible_target_rate_postpones_learning_and_warns(rig):
     assert rig.set("target_rate", 1000).successful
     steps = rig.status("adaptation")["steps"]
@@ -208,7 +239,6 @@ def test_the_log_and_a_stale_camera(rig):
     assert log.count("Cityscapes checkpoint") == 1
     assert "'modle': did you mean 'model'" in log
     assert READY in log
-    assert f'b"{READY}"' in (Path(__file__).parents[2] / "launch/seg.launch.py").read_text()
 
 
 def test_a_remapped_best_effort_camera_under_looping_sim_time(tmp_path):
@@ -225,11 +255,14 @@ def test_a_remapped_best_effort_camera_under_looping_sim_time(tmp_path):
             clock.publish(Clock(clock=header.stamp))
             assert rig.exchange(image_message(CLEAR[0], header), camera)[0].header.stamp.sec == second
         rig.end(signal.SIGINT, signal.SIGINT)
+        assert "No messages will be received" not in rig.log.read_text()
 
 
-def test_several_cameras_and_their_memory_across_a_restart(tmp_path):
+def test_several_cameras_and_their_memory_across_a_restart(tmp_path, cli):
     options = {"client": {"camera": "front"}, "cameras": ["front", "rear"], "state_file": str(tmp_path / "state")}
+    options["rear.image"] = "boot/lens"
     with running(tmp_path, **options) as front, Client(front.namespace, camera="rear") as rear:
+        rear.camera = rear.node.create_publisher(Image, "boot/lens", qos.camera(reliable=True))
         front.connect()
         ids = [(front.segment(a)[1]["id"], rear.segment(b)[1]["id"]) for a, b in zip(CLEAR, NIGHT, strict=True)]
         assert set(ids[1:]) == {("0", "1")}
@@ -241,12 +274,48 @@ def test_several_cameras_and_their_memory_across_a_restart(tmp_path):
         assert front.set("domain_names", "1=cellar").successful
         front.call(SetBool, "set_adaptation", data=False)
         last = rear.segment(NIGHT[-1])[0]
-        front.end(signal.SIGTERM)
+        front.end(signal.SIGHUP)
     with running(tmp_path, **options) as front:
         front.connect()
         mask, domain = front.segment(NIGHT[-1])
         assert (domain["id"], domain["name"]) == ("1", "cellar")
         assert np.array_equal(mask, last)
+        assert front.call(Trigger, "reset").success
+        front.end(signal.SIGTERM)
+    assert "No domains" in cli("state", tmp_path / "state")
+    assert "cellar" in cli("state", max((tmp_path / "state.history").iterdir()))
+
+
+def test_a_second_node_spares_the_state_file_and_a_killed_one_loses_neither_it_nor_memory(tmp_path, cli):
+    state = tmp_path / "state"
+    with running(tmp_path, state_file=str(state), save_period=3600) as first:
+        first.connect()
+        with running(tmp_path, state_file=str(state)) as second:
+            assert first.segment(CLEAR[0])[1]["name"] == "clear"
+            first.wait(state.exists)  # a new domain does not wait for the period
+            second.connect()
+            assert "in use" in second.status("adaptation", lambda status: status["level"] == ERROR)["text"]
+            assert "in use" in cli("state", state, "--rename", "0=yard", status=1)
+            held = [path.resolve() for path in Path(f"/proc/{first.process.pid}/fd").iterdir()]
+            (segment,) = (Path(str(path)[:-3]) for path in held if re.fullmatch(r"fast\w+_[0-9a-f]{16}_el", path.name))
+            first.process.kill()
+            first.process.wait()
+            assert second.segment(NIGHT[0])[0].shape == (96, 160)
+            assert not second.call(Trigger, "save_state").success
+            second.end(signal.SIGINT)
+    assert "yard" in cli("state", state, "--rename", "0=yard")
+    with shared_memory.making_room():
+        assert not segment.exists()
+
+
+def test_a_fault_in_a_timer_does_not_end_the_node_and_a_slow_last_save_is_waited_for(tmp_path, cli):
+    """A method file runs in the node's process, and so can do the damage."""
+    (method := tmp_path / "faulty.py").write_text(FAULTY)
+    with running(tmp_path, method=str(method), state_file=str(tmp_path / "state"), domain_names="0=yard") as rig:
+        rig.wait(lambda: "Going on after ZeroDivisionError" in rig.log.read_text())
+        rig.segment(CLEAR[0])
+        rig.end(signal.SIGTERM)
+    assert "yard" in cli("state", tmp_path / "state")
 
 
 def test_the_lifecycle_and_a_damaged_state_file(tmp_path):
@@ -257,6 +326,8 @@ def test_the_lifecycle_and_a_damaged_state_file(tmp_path):
         assert "gone.pth" in rig.status("", lambda status: status["level"] == ERROR)["text"]
         for name, value in (("model", "starter"), ("method", "tent")):
             assert rig.set(name, value).successful
+        assert [rig.set(*pair).successful for pair in (("cameras", "side"), ("side.image", "/lens"))] == [True, True]
+        assert [rig.set(name, "").successful for name in ("cameras", "side.image", "cameras")] == [False, True, True]
         assert all(rig.change_state(label) for label in ("configure", "activate"))
         for rgb in CLEAR:
             rig.segment(rgb)

@@ -31,9 +31,9 @@ class Camera:
         self.figures: dict[str, float] = {}
         self._logged: dict[str, float] = {}
 
-    def start(self, settings: NodeSettings) -> None:
+    def start(self, settings: NodeSettings, topic: str | None) -> None:
         self.health.last_arrival = time.monotonic()
-        self.input = CameraInput(self._node, f"{self._prefix}image", settings.transport, self._receive)
+        self.input = CameraInput(self._node, topic or f"{self._prefix}image", settings.transport, self._receive)
 
     def stop(self) -> None:
         if self.input:

@@ -1,6 +1,7 @@
 """All that exists between configuring and cleaning up: the model, its cameras and its memory."""
 
 from dataclasses import asdict
+from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticStatus
 from rclpy.node import Node
@@ -14,11 +15,12 @@ from tta_ros.segmenter import Segmenter
 
 
 class Engine:
-    def __init__(self, node: Node, settings: Settings, options: NodeSettings) -> None:
+    def __init__(self, node: Node, settings: Settings, options: NodeSettings, per_camera: dict[str, Any]) -> None:
+        self._per_camera = per_camera
         self.segmenter = Segmenter(**asdict(settings))
         self.worker = Worker()
         self.worker.run(self.segmenter.warm_up)  # thread pools and allocators warm up per thread
-        self.memory = Memory(options.state_file, self.segmenter, self.worker)
+        self.memory = Memory(options, self.segmenter, self.worker)
         names = split_list(options.cameras) or [""]
         self.cameras = [Camera(node, name, self.segmenter, self.worker) for name in names]
         self._health = AdaptationHealth(self.segmenter)
@@ -34,7 +36,7 @@ class Engine:
 
     def start(self) -> None:
         for camera in self.cameras:
-            camera.start(self.options)
+            camera.start(self.options, self._per_camera.get(f"{camera.name}.image"))
 
     def stop(self) -> None:
         for camera in self.cameras:

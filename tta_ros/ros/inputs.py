@@ -7,9 +7,10 @@ from typing import Any
 
 from rclpy.node import Node
 from rclpy.qos import ReliabilityPolicy
+from rclpy.subscription import SubscriptionEventCallbacks
 from sensor_msgs.msg import CompressedImage, Image
 
-from tta_ros.ros import qos
+from tta_ros.ros import qos, shared_memory
 
 _TYPES = {"sensor_msgs/msg/Image": Image, "sensor_msgs/msg/CompressedImage": CompressedImage}
 RAW_IS_LIVE = 1.5  # seconds after a raw frame
@@ -45,8 +46,10 @@ class CameraInput:
                 self._node.destroy_subscription(self._subscriptions.pop(topic)[1])
             if wanted and topic not in self._subscriptions:
                 name = self._name if topic == self._raw else topic  # or remaps would apply twice
+                # rclpy would say of a best-effort camera that no messages will come, just before we match it.
+                quiet = SubscriptionEventCallbacks(use_default_callbacks=False)
                 reader = self._node.create_subscription(
-                    wanted[0], name, partial(self._take, topic), qos.camera(wanted[1])
+                    wanted[0], name, partial(self._take, topic), qos.camera(wanted[1]), event_callbacks=quiet
                 )
                 self._subscriptions[topic] = wanted, reader
 
@@ -55,12 +58,14 @@ class CameraInput:
             if offered := {info.topic_type for info in self._node.get_publishers_info_by_topic(topic)}:
                 if offered.isdisjoint(_TYPES):
                     return f"{topic} carries {', '.join(offered)}, not images"
-                return f"{topic} has a publisher, but no frames arrive: it is idle, or its large frames get lost"
+                cause = shared_memory.shortage() or "it is idle, or its large frames get lost"
+                return f"{topic} has a publisher, but no frames arrive: {cause}"
         graph = self._node.get_topic_names_and_types()
         own = f"{self._node.get_fully_qualified_name()}/"
         images = [name for name, types in graph if _TYPES.keys() & types and not name.startswith(own)]
         others = [name for name in images if self._node.count_publishers(name)]
-        hint = f"set image:= to one of {', '.join(others[:8])}" if others else "check the camera and ROS_DOMAIN_ID"
+        argument = "NAME.image" if self._node.get_parameter("cameras").value else "image"
+        hint = f"set {argument}:= to one of {', '.join(others[:8])}" if others else "check the camera and ROS_DOMAIN_ID"
         return f"nothing publishes {' or '.join(self.topics)}: {hint}"
 
     def close(self) -> None:

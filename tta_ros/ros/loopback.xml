@@ -5,7 +5,7 @@
     <transport_descriptor>
       <transport_id>shm</transport_id>
       <type>SHM</type>
-      <segment_size>67108864</segment_size>
+      <segment_size>25000000</segment_size>
     </transport_descriptor>
     <transport_descriptor>
       <transport_id>loopback</transport_id>

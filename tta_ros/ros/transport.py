@@ -5,19 +5,19 @@ from importlib.metadata import distributions
 from pathlib import Path
 
 LOOPBACK = Path(__file__).with_name("loopback.xml")
-_VARIABLES = ("FASTDDS_DEFAULT_PROFILES_FILE", "FASTRTPS_DEFAULT_PROFILES_FILE")
+VARIABLES = ("FASTDDS_DEFAULT_PROFILES_FILE", "FASTRTPS_DEFAULT_PROFILES_FILE")
 
 
 def for_large_images(profile: Path) -> dict[str, str]:
-    """Environment for a launched process. It never widens what the user has set."""
-    if any(name in os.environ for name in (*_VARIABLES, "ROS_DISCOVERY_SERVER")):
+    """Environment for a launched process. A profile of the user's own stays."""
+    if any(name in os.environ for name in (*VARIABLES, "ROS_DISCOVERY_SERVER")):
         return {}
-    return _environment(LOOPBACK if os.environ.get("ROS_LOCALHOST_ONLY") == "1" else profile)
+    return _environment(profile)
 
 
 def isolate() -> None:
     """For the demo, benchmarks and tests: this process and its children. Call it before rclpy starts."""
-    for name in (*_VARIABLES, "ROS_DISCOVERY_SERVER", "ROS_STATIC_PEERS", "ROS_LOCALHOST_ONLY"):
+    for name in (*VARIABLES, "ROS_DISCOVERY_SERVER", "ROS_STATIC_PEERS", "ROS_LOCALHOST_ONLY"):
         os.environ.pop(name, None)
     os.environ.update(
         _environment(LOOPBACK),
@@ -29,5 +29,6 @@ def isolate() -> None:
 
 def _environment(profile: Path) -> dict[str, str]:
     """From Kilted on, the older variable draws a warning."""
-    kilted = any(int(rclpy.version.split(".")[0]) >= 9 for rclpy in distributions(name="rclpy"))
-    return dict.fromkeys(_VARIABLES[:1] if kilted else _VARIABLES, str(profile))
+    rclpy = next(iter(distributions(name="rclpy")), None)  # the first is the one that gets imported
+    kilted = rclpy and int(rclpy.version.split(".")[0]) >= 9
+    return dict.fromkeys(VARIABLES[:1] if kilted else VARIABLES, str(profile))
