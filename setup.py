@@ -22,8 +22,11 @@ setup(
         ("share/tta_ros/config", glob("config/*")),
     ],
     install_requires=[
+        "av>=14.1",
+        'backports.zstd; python_version < "3.14"',
         "click>=8",
         "huggingface_hub",
+        "lz4",
         "matplotlib>=3.6",
         "numpy>=1.21",
         "opencv-python-headless>=4.5",
@@ -50,6 +53,6 @@ setup(
         "onnx": ONNX,
         "dev": ["build", "colcon-ros", "hypothesis", "mypy", "numba", "pytest", "ruff", "scikit-image", "wheel", *ONNX],
     },
-    entry_points={"console_scripts": ["tta-ros = tta_ros.cli.main:main"]},
+    entry_points={"console_scripts": ["tta-ros = tta_ros.__main__:main"]},
     zip_safe=False,
 )

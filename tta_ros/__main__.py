@@ -1,3 +1,14 @@
-from tta_ros.cli.main import main
+"""The tta-ros command. It imports nothing until Ctrl-C can be caught."""
 
-main(prog_name="tta-ros")
+
+def main() -> None:
+    try:
+        from tta_ros.cli.main import main as commands
+
+        commands(prog_name="tta-ros")
+    except KeyboardInterrupt:
+        raise SystemExit("Aborted!") from None
+
+
+if __name__ == "__main__":
+    main()

@@ -9,36 +9,32 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from tta_ros.classes import Classes
+from tta_ros.classes import IGNORE, Classes
 from tta_ros.errors import DataError, FrameError
 from tta_ros.frames.drawing import overlay
-from tta_ros.frames.folders import write_png
-from tta_ros.frames.overlap import in_background
+from tta_ros.frames.overlap import in_background, read_ahead
 from tta_ros.frames.sources import Frame
 from tta_ros.frames.videos import VideoWriter
+from tta_ros.run_folder import COLUMNS, TABLE, VIDEO, as_text, write_mask
 from tta_ros.segmenter import Result, Segmenter
 
-COLUMNS = ("frame", "stamp_ns", "domain", "domain_name", "distance", "confidence", "error")
-VIDEO_WIDTH = 1280  # at most: encoding 1080p takes longer than a GPU's mask
+VIDEO_SIDE = 1280  # at most: encoding 1080p takes longer than a GPU's mask
 Row = dict[str, object]
 
 
 def segment_recording(segmenter: Segmenter, frames: Iterable[Frame], rate: float, out: Path) -> tuple[int, int]:
     """Write masks, a table and a video. Returns how many frames were segmented, and how many were bad."""
-    video, table = VideoWriter(out / "overlay.mp4", rate), out / "frames.csv"
-    _remove_earlier_masks(table)
+    video, table = VideoWriter(out / VIDEO, rate), out / TABLE
 
     def write(frame: Frame, rgb: np.ndarray | FrameError, result: Result | None) -> tuple[Row, np.ndarray | None]:
-        row = {"frame": _as_text(frame.name), "stamp_ns": frame.stamp_ns}
+        row = {"frame": as_text(frame.name), "stamp_ns": frame.stamp_ns}
         if isinstance(rgb, FrameError) or result is None:
             logging.getLogger("tta_ros").warning("Skipped frame %s: %s", frame.name, rgb)
-            return {**row, "error": _as_text(str(rgb))}, None
-        write_png(out / "masks" / f"{frame.name}.png", result.mask)
-        figures = {
-            "distance": f"{result.distance:.5f}",
-            "confidence": f"{result.confidence[::4, ::4].mean() / 255:.3f}",
-        }
-        domain = {"domain": result.domain, "domain_name": _as_text(result.domain_name)}
+            return {**row, "error": as_text(str(rgb))}, None
+        write_mask(out, frame.name, result.mask)
+        seen = result.confidence[::4, ::4][result.mask[::4, ::4] != IGNORE]
+        figures = {"distance": f"{result.distance:.5f}", "confidence": f"{seen.sum() / max(1, seen.size) / 255:.3f}"}
+        domain = {"domain": result.domain, "domain_name": as_text(result.domain_name)}
         return {**row, **domain, **figures}, _preview(rgb, result, segmenter.classes)
 
     def film(row: Row, picture: np.ndarray | None) -> Row:
@@ -46,7 +42,7 @@ def segment_recording(segmenter: Segmenter, frames: Iterable[Frame], rate: float
             video.write(picture)
         return row
 
-    decoded = in_background(lambda frame: (frame, frame.try_read()), frames, threads=2)
+    decoded = in_background(lambda frame: (frame, frame.try_read()), read_ahead(frames), threads=2)
     segmented = (
         (frame, rgb, None if isinstance(rgb, FrameError) else segmenter(rgb, stamp=(frame.stamp_ns or 0) / 1e9))
         for frame, rgb in decoded
@@ -66,22 +62,7 @@ def segment_recording(segmenter: Segmenter, frames: Iterable[Frame], rate: float
 
 
 def _preview(rgb: np.ndarray, result: Result, classes: Classes) -> np.ndarray:
-    shrink = -(-rgb.shape[1] // VIDEO_WIDTH)
-    size = (rgb.shape[1] // shrink, max(1, rgb.shape[0] // shrink))
+    shrink = -(-max(rgb.shape) // VIDEO_SIDE)
+    size = (max(1, rgb.shape[1] // shrink), max(1, rgb.shape[0] // shrink))
     mask = cv2.resize(result.mask, size, interpolation=cv2.INTER_NEAREST)
     return overlay(cv2.resize(rgb, size), mask, classes, result.domain_name)
-
-
-def _remove_earlier_masks(table: Path) -> None:
-    """Only those that an earlier run lists as its own."""
-    if table.exists():
-        with table.open(newline="", encoding="utf-8", errors="replace") as file:
-            listed = {row.get("frame") for row in csv.DictReader(file)}
-        for mask in table.parent.glob("masks/*.png"):
-            if _as_text(mask.stem) in listed:
-                mask.unlink()
-
-
-def _as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{cell}" if cell.startswith(tuple("=+-@\t\r")) else cell

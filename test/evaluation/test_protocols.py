@@ -9,30 +9,32 @@ from hypothesis import strategies as st
 
 from tta_ros.config import Protocol
 from tta_ros.errors import TtaError
-from tta_ros.evaluation.metrics import class_iou, confusion, purity
+from tta_ros.evaluation.metrics import class_iou, confusion, mean_iou, mmseg_mean_iou, purity
 from tta_ros.evaluation.protocols import plan
 from tta_ros.frames.datasets import Sample, open_dataset
 
 DATASET = {name: [Sample(Path(f"{name}{i}"), Path("label")) for i in range(20)] for name in ("day", "night")}
 
 
-def runs(shots):
-    return [len(list(run)) for _, run in groupby(shot.condition for shot in shots)]
+def runs(played):
+    return [len(list(run)) for _, run in groupby(item.condition for item in played)]
 
 
 def test_scores_by_hand():
     counts = confusion(np.uint8([[0, 0, 0, 1, 255]]), np.uint8([[0, 0, 1, 2, 0]]), 3)
     assert class_iou(counts) == pytest.approx({0: 200 / 3, 1: 0})
     assert class_iou(counts, min_share=0.3).keys() == {0}
+    assert (mean_iou(counts), mmseg_mean_iou(np.pad(counts, (0, 1)))) == pytest.approx((100 / 3, 200 / 9))
+    assert confusion(np.uint8([[0, 1]]), np.uint8([[255, 1]]), 19).nonzero() == ([1], [1])
     assert purity("aaabb", [0, 0, 1, 1, 1]) == 0.8
 
 
 @given(st.sampled_from(["continual", "switching", "mixed"]), st.integers(1, 3), st.integers(0, 99))
 def test_every_round_plays_every_frame_once_and_repeats_from_its_seed(kind, rounds, seed):
-    shots = plan(DATASET, Protocol(kind, rounds), seed)
-    assert set(Counter((shot.round, shot.sample) for shot in shots).values()) == {1}
-    assert len(shots) == 40 * rounds
-    assert shots == plan(DATASET, Protocol(kind, rounds), seed)
+    played = plan(DATASET, Protocol(kind, rounds), seed)
+    assert set(Counter((item.round, item.sample) for item in played).values()) == {1}
+    assert len(played) == 40 * rounds
+    assert played == plan(DATASET, Protocol(kind, rounds), seed)
 
 
 def test_how_often_conditions_change():
@@ -45,14 +47,14 @@ def test_how_often_conditions_change():
 
 
 def test_gradual_severity_rises_and_falls():
-    shots = plan(DATASET, Protocol("gradual", conditions="day:fog:3"), 0)
-    assert [level for level, _ in groupby(shot.severity for shot in shots)] == [1, 2, 3, 2, 1]
+    played = plan(DATASET, Protocol("gradual", conditions="day:fog:3"), 0)
+    assert [level for level, _ in groupby(item.severity for item in played)] == [1, 2, 3, 2, 1]
 
 
 @pytest.mark.parametrize("kind", ["fog", "impulse_noise", "glass_blur"])
 def test_corruptions_repeat_from_the_seed(dataset, kind):
-    shot = plan(open_dataset(dataset), Protocol(conditions=f"clear:{kind}:3"), 0)[0]
-    first, again, other = (shot.read(19, seed)[0] for seed in (0, 0, 1))
+    item = plan(open_dataset(dataset), Protocol(conditions=f"clear:{kind}:3"), 0)[0]
+    first, again, other = (item.read(19, seed)[0] for seed in (0, 0, 1))
     assert np.array_equal(first, again)
     assert not np.array_equal(first, other)
 

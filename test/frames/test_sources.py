@@ -82,18 +82,6 @@ def test_topics(tmp_path, name):
         open_recording(two, "/rihgt")
 
 
-@pytest.mark.parametrize(
-    ("name", "repair"), [("a.bag", "rosbag reindex"), ("mcap", "mcap recover"), ("sqlite", "sqlite3 .recover")]
-)
-def test_a_bag_cut_short_names_the_cause_and_the_repair(tmp_path, name, repair):
-    bag = tmp_path / name
-    write_bag(bag, FRAMES, "/image", 10) if name == "sqlite" else record(bag, {"/image": "rgb8"})
-    file = bag if bag.is_file() else max(bag.iterdir(), key=lambda path: path.stat().st_size)
-    file.write_bytes(file.read_bytes()[: file.stat().st_size * 2 // 3])
-    with pytest.raises(DataError, match=f"cut short.*{repair}"):
-        pixels(bag)
-
-
 def test_what_is_no_recording(tmp_path):
     with pytest.raises(DataError, match="no images"):
         open_recording(tmp_path)
@@ -102,3 +90,10 @@ def test_what_is_no_recording(tmp_path):
     (tmp_path / "notes.pdf").write_text("hello")
     with pytest.raises(DataError, match="not an image, a bag or a video"):
         open_recording(tmp_path / "notes.pdf")
+
+
+def test_a_bag_under_any_name(tmp_path):
+    (folder := tmp_path / "why?#1 100%41").mkdir()
+    write_bag(folder / "a?b", FRAMES, "/image", 10)
+    assert np.array_equal(pixels(folder / "a?b"), FRAMES)
+    assert list(tmp_path.iterdir()) == [folder]

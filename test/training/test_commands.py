@@ -25,7 +25,7 @@ from tta_ros.cli.main import main
 from tta_ros.frames.datasets import open_samples, read_sample
 from tta_ros.frames.folders import write_png
 from tta_ros.frames.videos import VideoWriter
-from tta_ros.training import loop
+from tta_ros.training import exemplars, loop
 
 QUICK = ("--input-size", "96x64", "--precision", "float32")
 
@@ -132,18 +132,20 @@ def test_self_training_never_reads_the_labels_beside_its_frames(cli, model, data
     assert not weights(tmp_path / "a").equal(weights(model))
 
 
-def test_new_classes_chain_and_the_old_stay(cli, dataset, tmp_path):
+def test_new_classes_chain_and_the_old_stay_even_one_that_looks_like_the_new(cli, dataset, tmp_path):
     model, so_far = "starter", []
-    for name, colour, id_, background in [("cone", (255, 110, 0), 19, 255), ("bin", (200, 0, 255), 20, 0)]:
+    for name, colour, id_, background in [("cone", (255, 110, 0), 19, 255), ("bin", (255, 0, 120), 20, 0)]:
         recordings = painted(dataset, tmp_path / f"{name} recordings", colour, id_, 0)
-        so_far += ["--labelled", painted(dataset, tmp_path / f"{name} labels", colour, id_, background)]
+        labels = painted(dataset, tmp_path / f"{name} labels", colour, id_, background)
         so_far += ["--validate", painted(dataset, tmp_path / f"{name} test", colour, id_, None)]
-        arguments = ["--model", model, "--classes", name, "--steps", 60, "--input-size", "160x96"]
+        arguments = ["--model", model, "--classes", name, "--steps", 60, "--input-size", "160x96", "--labelled", labels]
         cli("add-classes", *arguments, *so_far, "--unlabelled", recordings, "--out", tmp_path / name)
+        shutil.rmtree(labels)
         model = tmp_path / name
         assert results(model)[name]["IoU after"] > 50
         assert results(model)["road"]["change"] > -3
-    assert results(model, 1)["cone"]["IoU after"] > 50
+    assert results(model, 1)["cone"]["change"] > -3
+    assert np.flatnonzero(exemplars.find(str(model), 21).shares).tolist() == [19, 20]
     classes = Segmenter(model).classes
     assert classes.names[18:] == ("bicycle", "cone", "bin")
     assert classes.colours[:20] == Segmenter(tmp_path / "cone").classes.colours
@@ -178,7 +180,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(cli, model, dataset, tmp_path, mo
 
 @pytest.mark.parametrize(
     ("label", "cause"),
-    [(np.zeros((5, 7), np.uint8), "is 7x5"), (np.full((96, 160), 33, np.uint8), "holds id 33"), (None, "has no label")],
+    [(np.full((96, 160), 33, np.uint8), "holds id 33"), (None, "has no label")],
 )
 def test_a_bad_label_is_named_before_training(cli, model, dataset, tmp_path, label, cause):
     shutil.copytree(dataset / "clear", data := tmp_path / "data")
@@ -222,3 +224,29 @@ def test_two_processes_train_and_resume_under_torchrun(model, dataset, tmp_path,
     assert second.returncode == 0, second.stderr
     assert second.stderr.count("Resuming after step") == second.stdout.count("Wrote") == 1
     assert results(out)["mIoU"]["change"] > 2
+
+
+def test_a_run_does_not_resume_on_corrected_labels(cli, model, dataset, tmp_path, monkeypatch, caplog):
+    shutil.copytree(dataset / "clear", data := tmp_path / "data")
+    write_png(data / "labels/0.png", np.zeros((5, 7), np.uint8))
+    arguments = ["train", data, "--model", model, "--steps", 2, *QUICK, "--out"]
+    with monkeypatch.context() as patch:
+        patch.setattr(exemplars, "save", lambda *_: signal.raise_signal(signal.SIGINT))
+        cli(*arguments, tmp_path / "out", status=1)
+    assert "0.png is 7x5" in caplog.text
+    for label in sorted(data.glob("labels/*"))[1:]:
+        Image.open(label).transpose(Image.Transpose.FLIP_TOP_BOTTOM).save(label)
+    assert "differs in labelled frames" in cli(*arguments, tmp_path / "out", status=1)
+    cli(*arguments, tmp_path / "out", "--overwrite")
+    cli(*arguments, tmp_path / "fresh")
+    assert weights(tmp_path / "out").equal(weights(tmp_path / "fresh"))
+
+
+def test_a_model_without_exemplars_finds_them_by_its_report(dataset, tmp_path, caplog):
+    labels = painted(dataset, tmp_path / "labels", 255, 19, 0)
+    settings = {"command": "add-classes", "classes": "cone", "labelled": [str(labels)], "split": None}
+    (tmp_path / "report.json").write_text(json.dumps({"settings": settings}))
+    assert exemplars.find(str(tmp_path), 20).shares[19] == 1
+    shutil.rmtree(labels)
+    assert exemplars.find(str(tmp_path), 20) is None
+    assert "may take over 'cone'" in caplog.text

@@ -1,7 +1,7 @@
 """tta-ros train, self-train and add-classes"""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,9 +10,10 @@ import click
 from tta_ros.cli import options
 from tta_ros.config import NEW_MODELS, SelfTraining, Settings, Training, parse_classes
 from tta_ros.errors import SettingError
+from tta_ros.files import claim
 
 if TYPE_CHECKING:
-    from tta_ros.training.workshop import Workshop
+    from tta_ros.training.run import TrainingRun
 
 EXISTING = click.Path(exists=True, path_type=Path)
 Paths = tuple[Path, ...]
@@ -22,7 +23,7 @@ def shared_options(command: Any) -> Any:
     for option in reversed([
         click.option("--out", type=options.FOLDER, required=True, help="For the model, its profile and the report."),
         click.option("--validate", type=EXISTING, multiple=True, help="Fully labelled data, for the report alone."),
-        options.flags(Settings, "model", "device", "input_size", "precision"),
+        options.flags(Settings, "model", "device", "input_size", "precision", "bit_depth"),
         options.flags(Training),
         options.topic,
         options.split,
@@ -33,18 +34,19 @@ def shared_options(command: Any) -> Any:
 
 
 @contextmanager
-def workshop() -> Iterator["Workshop"]:
+def training_run() -> Iterator["TrainingRun"]:
     context = click.get_current_context()
     given = dict(context.params)
     settings, training = Settings.among(given), Training.among(given)
-    from tta_ros.training.team import join_team
-    from tta_ros.training.workshop import Workshop
+    from tta_ros.training.distributed import join_processes
+    from tta_ros.training.run import TrainingRun
 
     out, overwrite = given.pop("out"), given.pop("overwrite")
     job = {key: value for key, value in given.items() if key not in ("device", "precision", "validate")}
-    with join_team(settings.device) as team:
-        yield Workshop(out, settings, training, team, {"command": context.command.name, **job}, overwrite)
-        if team.leads:
+    with join_processes(settings.device) as world, claim(out) if world.leads else nullcontext():
+        world.barrier()  # nobody writes into a folder that is another run's
+        yield TrainingRun(out, settings, training, world, {"command": context.command.name, **job}, overwrite)
+        if world.leads:
             click.echo(f"Wrote {out}. Pass it as --model, or as the node's model parameter.")
 
 
@@ -70,10 +72,10 @@ def train(
     if (encoder and not new) or (new and model != Settings.model):
         raise SettingError("start from either --model, or --new with an optional --encoder")
     names = () if classes is None else parse_classes(classes)
-    with workshop() as shop:
+    with training_run() as run:
         from tta_ros.training import jobs
 
-        click.echo(jobs.train(shop, data, validate, new=new, encoder=encoder, names=names, teacher=teacher), nl=False)
+        click.echo(jobs.train(run, data, validate, new=new, encoder=encoder, names=names, teacher=teacher), nl=False)
 
 
 @click.command("self-train")
@@ -87,10 +89,10 @@ def self_train(data: Paths, validate: Paths, source: Paths, **given: Any) -> Non
     DATA is folders, videos or bags.
     """
     settings = SelfTraining.among(given)
-    with workshop() as shop:
+    with training_run() as run:
         from tta_ros.training import jobs
 
-        click.echo(jobs.self_train(shop, data, validate, source=source, settings=settings), nl=False)
+        click.echo(jobs.self_train(run, data, validate, source=source, settings=settings), nl=False)
 
 
 @click.command("add-classes", context_settings={"default_map": {"steps": 600, "learning_rate": 2e-4}})
@@ -102,13 +104,13 @@ def self_train(data: Paths, validate: Paths, source: Paths, **given: Any) -> Non
 def add_classes(classes: str, labelled: Paths, unlabelled: Paths, validate: Paths, old_teacher: bool, **_: Any) -> None:
     """Teach a model new classes from a few labels (DualTeacher).
 
-    The labels mark only the new classes; any other value means "not a new class". In a later phase, repeat
-    --labelled for the earlier phases' folders, so that their classes are told from the new ones.
+    The labels mark only the new classes; any other value means "not a new class". The result keeps a few of the
+    labelled frames, so that a later phase can tell these classes from its own.
     """
     names = parse_classes(classes)
-    with workshop() as shop:
+    with training_run() as run:
         from tta_ros.training import jobs
 
         click.echo(
-            jobs.add_classes(shop, labelled, unlabelled, validate, names=names, old_teacher=old_teacher), nl=False
+            jobs.add_classes(run, labelled, unlabelled, validate, names=names, old_teacher=old_teacher), nl=False
         )

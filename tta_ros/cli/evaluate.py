@@ -30,7 +30,7 @@ def evaluate(
 
     DATA is ACDC, Cityscapes or BDD100K as downloaded, or folders that each hold images/ and labels/.
     """
-    from tta_ros.evaluation.protocols import plan
+    from tta_ros.evaluation.protocols import plan, scorable
     from tta_ros.frames.datasets import open_dataset
 
     protocol = Protocol.among(settings)
@@ -42,18 +42,23 @@ def evaluate(
     for path in filter(None, (json_path, html)):
         refuse_existing(path, overwrite)
         path.parent.mkdir(parents=True, exist_ok=True)
-    shots = plan(open_dataset(data, split), protocol, settings["seed"])
+    dataset = open_dataset(data, split, settings["bit_depth"])
+    plan(dataset, protocol, settings["seed"])  # a mistake is named before any model loads
     import torch
 
     from tta_ros.evaluation import report, scoring
     from tta_ros.segmenter import Segmenter
 
     scores = {name: scoring.Score(Segmenter(**asdict(each)), protocol.min_share) for name, each in methods.items()}
-    results = scoring.evaluate(scores, progress(shots, len(shots)), settings["seed"])
+    dataset, skipped = scorable(dataset, protocol, len(scores["frozen"].segmenter.classes))
+    played = plan(dataset, protocol, settings["seed"])
+    results = scoring.evaluate(scores, progress(played, len(played)), settings["seed"])
     for table in report.tables(results).values():
         click.echo(format_table(table))
+    for line in skipped:
+        click.echo(f"Not scored: {line}", err=True)
     used = {"data": str(data), "split": split, "method": method, **settings}
-    used |= {"frames": len(shots), "tta_ros": __version__, "torch": torch.__version__}
+    used |= {"frames": len(played), "not_scored": skipped, "tta_ros": __version__, "torch": torch.__version__}
     if json_path:
         write_json(json_path, {"settings": used, "results": results})
     if html:

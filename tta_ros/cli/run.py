@@ -1,14 +1,17 @@
 """tta-ros run"""
 
+import hashlib
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import click
 
+from tta_ros import __version__
 from tta_ros.cli import options
 from tta_ros.config import NodeSettings, Settings
-from tta_ros.files import refuse_existing, write_json
+from tta_ros.errors import SettingError
+from tta_ros.files import write_json
 from tta_ros.progress import progress
 
 
@@ -19,25 +22,44 @@ from tta_ros.progress import progress
 @options.split
 @options.overwrite
 @options.flags(Settings)
-@options.flags(NodeSettings, "state_file")
-def run(input: Path, out: Path, topic: str, split: str, overwrite: bool, state_file: str, **settings: Any) -> None:
+@options.flags(NodeSettings, "state_file", "adapt")
+@click.option("--read-only", is_flag=True, help="Start from --state-file and never write it, so that replays repeat.")
+def run(
+    input: Path, out: Path, topic: str, split: str, overwrite: bool, state_file: str, adapt: bool, read_only: bool,
+    **settings: Any,
+) -> None:  # fmt: skip
     """Segment a folder, image, video or bag, without ROS."""
     from tta_ros.frames.sources import open_recording
+    from tta_ros.run_folder import MASKS, SETTINGS, run_folder
 
     checked = Settings.of(settings)
-    refuse_existing(out, overwrite)
-    recording = open_recording(input, topic, split)
-    from tta_ros.offline import segment_recording
-    from tta_ros.segmenter import Segmenter
+    checksum = _checksum(state_file)
+    if read_only and not checksum:
+        raise SettingError("--read-only needs a --state-file that exists")
+    recording = open_recording(input, topic, split, checked.bit_depth)
+    with run_folder(out, overwrite, recording.names) as folder:
+        from tta_ros.offline import segment_recording
+        from tta_ros.segmenter import Segmenter
 
-    segmenter = Segmenter(**settings)
-    if state_file and Path(state_file).expanduser().exists():
-        segmenter.load(state_file)
-    try:
-        done, skipped = segment_recording(segmenter, progress(recording.frames, recording.length), recording.rate, out)
-    finally:
-        if state_file:
-            segmenter.save(state_file)
-    write_json(out / "settings.json", {"input": input, **asdict(checked)})
+        segmenter = Segmenter(**settings)
+        segmenter.adapt = adapt
+        if state_file and Path(state_file).expanduser().exists():
+            segmenter.load(state_file)
+        frames = progress(recording.frames, recording.length)
+        try:
+            done, skipped = segment_recording(segmenter, frames, recording.rate, folder)
+        finally:
+            if state_file and adapt and not read_only:
+                segmenter.save(state_file)
+        state = {"state_file": state_file, "state_sha256": checksum, "adapt": adapt, "read_only": read_only}
+        used = {"input": input, "topic": topic, "split": split, **asdict(checked), **state}
+        write_json(folder / SETTINGS, {**used, "losses": recording.losses, "tta_ros": __version__})
     domains = ", ".join(segmenter.domains.values())
-    click.echo(f"{done} masks in {out / 'masks'}; {skipped} bad frames skipped. Domains: {domains}.")
+    click.echo(f"{done} masks in {out / MASKS}; {skipped} bad frames skipped. Domains: {domains}.")
+    for loss in recording.losses:
+        click.echo(f"Not read: {loss}")
+
+
+def _checksum(state_file: str) -> str | None:
+    path = Path(state_file).expanduser()
+    return hashlib.sha256(path.read_bytes()).hexdigest() if state_file and path.is_file() else None

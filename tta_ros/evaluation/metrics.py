@@ -7,9 +7,9 @@ import numpy as np
 
 
 def confusion(label: np.ndarray, mask: np.ndarray, class_count: int) -> np.ndarray:
-    """Pixel counts, true class by predicted class. Labels past the last class are ignored."""
-    pairs = np.bincount((label.astype(np.uint16) * class_count + mask).ravel(), minlength=class_count**2)
-    return pairs[: class_count**2].reshape(class_count, class_count)
+    """Pixel counts, true class by predicted class. Ids past the last class are ignored, in either."""
+    pairs = np.bincount((label.astype(np.uint16) * 256 + mask).ravel(), minlength=256 * class_count)
+    return pairs[: 256 * class_count].reshape(class_count, 256)[:, :class_count].copy()
 
 
 def class_iou(counts: np.ndarray, min_share: float = 0.0) -> dict[int, float]:
@@ -21,6 +21,12 @@ def class_iou(counts: np.ndarray, min_share: float = 0.0) -> dict[int, float]:
 
 def mean_iou(counts: np.ndarray, min_share: float = 0.0) -> float:
     return mean(class_iou(counts, min_share).values())
+
+
+def mmseg_mean_iou(counts: np.ndarray) -> float:
+    """As mmsegmentation takes it: a class that is predicted but absent from the labels scores 0."""
+    scored = np.count_nonzero(counts.sum(0) + counts.sum(1))
+    return sum(class_iou(counts).values()) / scored if scored else float("nan")
 
 
 def mean(values: Iterable[float]) -> float:

@@ -3,6 +3,7 @@
 import random
 import zlib
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +11,12 @@ import numpy as np
 from tta_ros.config import Protocol, split_list
 from tta_ros.errors import DataError, SettingError, unknown
 from tta_ros.frames.corruptions import check_corruption, corrupt
-from tta_ros.frames.datasets import Sample, read_sample
+from tta_ros.frames.datasets import Sample, read_sample, sound_pairs
 
 BURSTS = {"switching": 5, "mixed": 1}  # frames between changes of condition
 
 
-class Shot(NamedTuple):
+class EvalSample(NamedTuple):
     round: int
     condition: str
     sample: Sample
@@ -30,29 +31,47 @@ class Shot(NamedTuple):
         return rgb, label
 
 
-def plan(dataset: Mapping[str, Sequence[Sample]], protocol: Protocol, seed: int) -> list[Shot]:
+def scorable(
+    dataset: Mapping[str, Sequence[Sample]], protocol: Protocol, class_count: int
+) -> tuple[dict[str, list[Sample]], list[str]]:
+    """The sound pairs of the conditions that are asked for, and a line about each thing that is left out."""
+    asked = dict.fromkeys(_parse(name, dataset)[0] for name in split_list(protocol.conditions) or dataset)
+    kept = {}
+    skipped: list[str] = []
+    for name in asked:
+        labelled = [sample for sample in dataset[name] if sample.label]
+        if bare := len(dataset[name]) - len(labelled):
+            skipped.append(f"{name}: {bare} of its {len(dataset[name])} frames have no label")
+        pairs = sound_pairs(labelled, partial(read_sample, class_count=class_count), skipped)
+        kept[name] = [sample for sample, _ in pairs]
+    return kept, skipped
+
+
+def plan(dataset: Mapping[str, Sequence[Sample]], protocol: Protocol, seed: int) -> list[EvalSample]:
     labelled = {name: kept for name, samples in dataset.items() if (kept := [s for s in samples if s.label])}
     if not labelled:
-        raise DataError("no image has a label: docs/benchmarks.md shows the layouts that are read")
+        raise DataError("no image has a label: try another --split, or see the layouts in docs/recordings.md")
     conditions = [(name, *_parse(name, labelled)) for name in split_list(protocol.conditions) or labelled]
     if protocol.protocol == "gradual" and not any(corruption for _, _, corruption, _ in conditions):
         raise SettingError("the gradual protocol needs a corruption, as in --conditions day:fog:5")
-    shots: list[Shot] = []
+    played: list[EvalSample] = []
     for round_ in range(protocol.rounds):
         bursts = []
         for name, folder, corruption, severity in conditions:
             samples = labelled[folder][round_ % min(protocol.stride, len(labelled[folder])) :: protocol.stride]
             levels = [*range(1, severity), *range(severity, 0, -1)] if protocol.protocol == "gradual" else []
             run = [
-                Shot(round_, name, sample, corruption, levels[i * len(levels) // len(samples)] if levels else severity)
+                EvalSample(
+                    round_, name, sample, corruption, levels[i * len(levels) // len(samples)] if levels else severity
+                )
                 for i, sample in enumerate(samples)
             ]
             length = BURSTS.get(protocol.protocol, len(run))
             bursts += [run[start : start + length] for start in range(0, len(run), length)]
         if protocol.protocol in BURSTS:
             random.Random(round_ + 1000 * seed).shuffle(bursts)
-        shots += (shot for burst in bursts for shot in burst)
-    return shots
+        played += (item for burst in bursts for item in burst)
+    return played
 
 
 def _parse(name: str, folders: Mapping[str, object]) -> tuple[str, str, int]:

@@ -5,12 +5,16 @@ import io
 import json
 from collections.abc import Mapping
 from html import escape
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tta_ros.evaluation.metrics import mean
 from tta_ros.evaluation.scoring import WINDOW
 from tta_ros.frames.folders import encode
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 Results = Mapping[str, Mapping[str, Any]]
 Table = list[list[str]]  # the first row is the heading
@@ -29,12 +33,15 @@ def tables(results: Results) -> dict[str, Table]:
 
     overall = [
         [method, f"{r['miou']:.1f}", f"{r['change']:+.1f}", f"{min(r['change_by_condition'].values()):+.1f}",
-         f"{r['purity']:.2f}", str(r["domains"]), f"{r['fps']:.1f}"]
+         f"{r['miou_mmseg']:.1f}", f"{r['purity']:.2f}", str(r["domains"]), f"{r['fps']:.1f}"]
         for method, r in results.items()
     ]  # fmt: skip
+    heading = ["method", "mIoU", "change", "worst condition", "mmseg's mIoU", "purity", "domains", "fps"]
+    mmseg = {m: {c: mean(v) for c, v in r["mmseg_by_condition_and_round"].items()} for m, r in results.items()}
     return {
-        "Overall": [["method", "mIoU", "change", "worst condition", "purity", "domains", "fps"], *overall],
+        "Overall": [heading, *overall],
         "By condition": compared("condition", {m: r["by_condition"] for m, r in results.items()}),
+        "By condition, as mmsegmentation scores": compared("condition, by mmseg's mIoU", mmseg),
         "By round": compared("round", {m: dict(enumerate(r["by_round"], 1)) for m, r in results.items()}),
         "By class": compared("class", {m: r["by_class"] for m, r in results.items()}),
     }
@@ -47,7 +54,7 @@ def page(results: Results, settings: Mapping[str, Any], pictures: Mapping[str, M
     ]
     sections = {
         "Overall": sections.pop("Overall"),
-        "Over time": _image(_plots(results), "png"),
+        "Over time": _image(_png(plots(results)), "png"),
         **sections,
         "Each condition's last frame": _table([["condition", *results], *samples]),
         "Settings": f"<pre>{escape(json.dumps(settings, indent=2, ensure_ascii=False))}</pre>",
@@ -67,22 +74,33 @@ def _image(content: bytes, kind: str) -> str:
     return f'<img alt="" src="data:image/{kind};base64,{base64.b64encode(content).decode()}">'
 
 
-def _plots(results: Results) -> bytes:
+def plots(results: Results) -> "Figure":
+    """mIoU over time, and below it each method's domains."""
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(11, 7), layout="constrained")
-    accuracy, domains = figure.subplots(2, sharex=True, squeeze=False)[:, 0]
-    for method, result in results.items():
-        accuracy.plot((np.arange(len(result["over_time"])) + 0.5) * WINDOW, result["over_time"], ".-", label=method)
-    accuracy.set_ylabel(f"mIoU of {WINDOW} frames")
-    accuracy.legend(loc="upper left", bbox_to_anchor=(1, 1))
-    timeline = results["frozen"]["timeline"]  # style comes from frozen layers, so every method has the same
-    conditions, ids = np.array(timeline["conditions"]), np.array(timeline["domains"])
-    names = list(dict.fromkeys(timeline["conditions"]))
-    marks = [domains.plot(np.flatnonzero(conditions == name), ids[conditions == name], "|")[0] for name in names]
-    for text in domains.legend(marks, names, title="condition", loc="upper left", bbox_to_anchor=(1, 1)).get_texts():
-        text.set_parse_math(False)
-    domains.set_yticks(list(timeline["names"]), [f"{id_}: {name}" for id_, name in timeline["names"].items()])
-    domains.set(xlabel="frame", ylabel="domain")
+    figure = Figure(figsize=(11, 4 + 2.5 * len(results)), layout="constrained")
+    accuracy, *rows = figure.subplots(1 + len(results), sharex=True, squeeze=False)[:, 0]
+    lines = []
+    for (method, result), axes in zip(results.items(), rows, strict=True):
+        timeline = result["timeline"]
+        conditions, ids = np.array(timeline["conditions"]), np.array(timeline["domains"])
+        edges = np.array([*range(0, len(ids), WINDOW), len(ids)])
+        lines += accuracy.plot((edges[:-1] + edges[1:] - 1) / 2, result["over_time"], ".-")
+        names = list(dict.fromkeys(timeline["conditions"]))
+        marks = [axes.plot(np.flatnonzero(conditions == name), ids[conditions == name], "|")[0] for name in names]
+        axes.set_yticks(list(timeline["names"]), [f"{id_}: {name}" for id_, name in timeline["names"].items()])
+        axes.set_title(f"domains of {method}", loc="left")
+    accuracy.set_ylabel(f"mIoU of up to {WINDOW} frames")
+    accuracy.legend(lines, list(results), loc="upper left", bbox_to_anchor=(1, 1))
+    rows[0].legend(marks, names, title="condition", loc="upper left", bbox_to_anchor=(1, 1))
+    rows[-1].set_xlabel("frame")
+    return figure
+
+
+def _png(figure: "Figure") -> bytes:
+    from matplotlib.text import Text
+
+    for text in figure.findobj(Text):
+        text.set_parse_math(False)  # users name conditions, methods and domains
     figure.savefig(png := io.BytesIO(), format="png")
     return png.getvalue()

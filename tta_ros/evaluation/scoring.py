@@ -8,8 +8,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from tta_ros.evaluation.metrics import class_iou, confusion, mean, mean_iou, purity
-from tta_ros.evaluation.protocols import Shot
+from tta_ros.evaluation.metrics import class_iou, confusion, mean, mean_iou, mmseg_mean_iou, purity
+from tta_ros.evaluation.protocols import EvalSample
 from tta_ros.frames.drawing import overlay
 from tta_ros.frames.overlap import in_background
 from tta_ros.segmenter import Segmenter
@@ -30,7 +30,7 @@ class Score:
         self._names: dict[int, str] = {}
         self._seconds = 0.0
 
-    def play(self, shot: Shot, rgb: np.ndarray, label: np.ndarray) -> None:
+    def play(self, item: EvalSample, rgb: np.ndarray, label: np.ndarray) -> None:
         if not self._domains:
             self.segmenter.warm_up((rgb.shape[1], rgb.shape[0]))
         started = time.perf_counter()
@@ -38,45 +38,49 @@ class Score:
         self.segmenter.wait()
         self._seconds += time.perf_counter() - started
         counts = confusion(label, result.mask, len(self.segmenter.classes))
-        self._counts[shot.condition][shot.round] += counts
+        self._counts[item.condition][item.round] += counts
         self._window.append(counts)
         if len(self._window) == WINDOW:
             self._over_time.append(mean_iou(np.sum(self._window, axis=0), self._min_share))
             self._window.clear()
-        self._conditions.append(shot.condition)
+        self._conditions.append(item.condition)
         self._domains.append(result.domain)
         self._names[result.domain] = result.domain_name
         size = (PICTURE_WIDTH, max(1, PICTURE_WIDTH * rgb.shape[0] // rgb.shape[1]))
         small, mask = (cv2.resize(a, size, interpolation=cv2.INTER_NEAREST) for a in (rgb, result.mask))
-        self.pictures[shot.condition] = overlay(small, mask, self.segmenter.classes, result.domain_name)
+        self.pictures[item.condition] = overlay(small, mask, self.segmenter.classes, result.domain_name)
 
     def summary(self) -> dict[str, Any]:
         """Every mean is over conditions and rounds, each weighing the same."""
         table = {c: [mean_iou(n, self._min_share) for n in rounds.values()] for c, rounds in self._counts.items()}
         ious = [class_iou(counts, self._min_share) for rounds in self._counts.values() for counts in rounds.values()]
+        mmseg = {c: [mmseg_mean_iou(n) for n in rounds.values()] for c, rounds in self._counts.items()}
+        last = [mean_iou(np.sum(self._window, axis=0), self._min_share)] if self._window else []
         names = self.segmenter.classes.names
         return {
             "miou": mean(value for values in table.values() for value in values),
             "by_condition": {condition: mean(values) for condition, values in table.items()},
             "by_round": [mean(values) for values in zip(*table.values(), strict=True)],
             "by_condition_and_round": table,
+            "miou_mmseg": mean(value for values in mmseg.values() for value in values),
+            "mmseg_by_condition_and_round": mmseg,
             "by_class": {names[c]: mean(iou[c] for iou in ious if c in iou) for c in sorted(set().union(*ious))},
             "purity": purity(self._conditions, self._domains),
-            "domains": len(self.segmenter.domains),
+            "domains": len(self._names),  # also those that were later merged or dropped
             "rollbacks": self.segmenter.guard.rollbacks,
             "learner_fault": self.segmenter.learner_fault,
             "fps": len(self._domains) / self._seconds,
-            "over_time": self._over_time,
+            "over_time": self._over_time + last,
             "timeline": {"conditions": self._conditions, "domains": self._domains, "names": self._names},
         }
 
 
-def evaluate(scores: Mapping[str, Score], shots: Iterable[Shot], seed: int) -> dict[str, dict[str, Any]]:
+def evaluate(scores: Mapping[str, Score], played: Iterable[EvalSample], seed: int) -> dict[str, dict[str, Any]]:
     """Each method's summary, with its change from `frozen`, which must be among them."""
     class_count = len(scores["frozen"].segmenter.classes)
-    for shot, rgb, label in in_background(lambda shot: (shot, *shot.read(class_count, seed)), shots):
+    for item, rgb, label in in_background(lambda item: (item, *item.read(class_count, seed)), played):
         for score in scores.values():
-            score.play(shot, rgb, label)
+            score.play(item, rgb, label)
     summaries = {method: score.summary() for method, score in scores.items()}
     frozen = summaries["frozen"]
     for summary in summaries.values():

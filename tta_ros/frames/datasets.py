@@ -1,135 +1,123 @@
 """ACDC, Dark Zurich, Cityscapes, BDD100K and plain folders, laid out as they are downloaded."""
 
-import re
+import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from tta_ros.classes import CITYSCAPES, IGNORE
+from tta_ros.classes import IGNORE
 from tta_ros.errors import DataError, FrameError, unknown
-from tta_ros.frames.bags import bag_parts
-from tta_ros.frames.encodings import open_image
+from tta_ros.frames.containers.parts import bag_parts
 from tta_ros.frames.folders import list_images, read_image
+from tta_ros.frames.labels import Colour, own_colours, read_label
+from tta_ros.frames.layouts import LABEL_FOLDERS, Layout
+from tta_ros.frames.overlap import in_background
+from tta_ros.progress import progress
 
-_IMAGE_FOLDERS = {"rgb_anon", "leftImg8bit", "images"}
-_LABEL_FOLDERS = {"gt", "gtFine", "gtCoarse", "labels", "color_labels", "masks"}
-_SPLIT = re.compile(r"(train|val|test)(_ref|_extra)?")
-# The folders that stand for the image folder, and how the file's name changes, train ids first.
-_LABELS = {
-    "rgb_anon": [
-        ("gt", r"_rgb_anon$", "_gt_labelTrainIds"),
-        ("gt", r"_rgb_anon$", "_gt_labelIds"),
-        ("gt", r"_rgb_ref_anon$", "_gt_ref_labelTrainIds"),
-    ],
-    "leftImg8bit": [
-        ("gtFine", r"_leftImg8bit$", "_gtFine_labelTrainIds"),
-        ("gtFine", r"_leftImg8bit$", "_gtFine_labelIds"),
-    ],
-    "images": [("labels", "$", ""), ("labels", "$", "_train_id"), ("labels/sem_seg/masks", "$", "")],
-}
-_TRAIN_IDS = np.full(256, IGNORE, np.uint8)
-_TRAIN_IDS[[label_id for label_id, _ in CITYSCAPES.values()]] = range(len(CITYSCAPES))
+Pair = tuple[np.ndarray, np.ndarray]  # a frame and its label
 
 
 class Sample(NamedTuple):
     image: Path
     label: Path | None
+    bit_depth: int = 0
 
 
-def camera_images(root: Path, split: str | None = None, prefer: str = "train") -> list[Path]:
-    """The frames under a folder, labels left out. A published set gives one split: `prefer` unless told otherwise."""
-    if not root.is_dir():
-        raise DataError(f"{root} is not a folder")
-    images = [path for path in list_images(root) if not _LABEL_FOLDERS.intersection(path.relative_to(root).parts)]
-    if not images:
-        raise DataError(f"no images under {root}")
-    splits: dict[str | None, list[Path]] = defaultdict(list)
-    for path in images:
-        splits[_split(path, root)].append(path)
-    names = [name for name in splits if name]
-    if split and split not in names:
-        raise DataError(unknown("split", split, names) if names else f"{root} has no splits")
-    if not names:
-        return images
-    return splits[split or next((name for name in (prefer, "train", "val") if name in names), names[0])]
+def camera_images(root: Path, split: str | None = None) -> list[Path]:
+    """The frames under a folder, labels left out."""
+    return [root / image.relative_to(_absolute(root)) for image, _ in _find(root, split)]
 
 
-def open_dataset(root: Path, split: str | None = None) -> dict[str, list[Sample]]:
+def open_dataset(root: Path, split: str | None = None, bit_depth: int = 0) -> dict[str, list[Sample]]:
     """Each condition's samples, in playing order."""
     conditions = defaultdict(list)
-    for image in camera_images(root.absolute(), split):
-        conditions[_condition(image, root.absolute())].append(Sample(image, _label(image)))
+    for image, layout in _find(root, split):
+        conditions[layout.condition].append(Sample(image, layout.label(image), bit_depth))
     return dict(conditions)
 
 
-def open_samples(roots: Sequence[Path], split: str | None = None, prefer: str = "train") -> list[Sample]:
-    """Whatever their condition."""
-    images = (image for root in roots for image in camera_images(root.absolute(), split, prefer))
-    return [Sample(image, _label(image)) for image in images]
+def open_samples(
+    roots: Sequence[Path], split: str | None = None, prefer: str = "train", bit_depth: int = 0
+) -> list[Sample]:
+    """Whatever their condition. Of ACDC's reference frames, only those that were given labels."""
+    found = ((image, layout.label(image), layout) for root in roots for image, layout in _find(root, split, prefer))
+    return [Sample(image, label, bit_depth) for image, label, at in found if label or "_ref" not in (at.split or "")]
 
 
 def has_labels(path: Path, split: str | None = None) -> bool:
-    images = path.is_dir() and not bag_parts(path) and camera_images(path.absolute(), split)
-    return any(map(_label, images or ()))
+    return path.is_dir() and not bag_parts(path) and any(layout.label(image) for image, layout in _find(path, split))
 
 
-def read_sample(sample: Sample, class_count: int) -> tuple[np.ndarray, np.ndarray]:
+def read_sample(sample: Sample, class_count: int) -> Pair:
     """The frame and its train ids, all of which the model must know."""
-    rgb, label = read_any_ids(sample)
+    rgb, label = read_any_ids(sample, class_count)
     if (strays := label[(label >= class_count) & (label != IGNORE)]).size:
         raise DataError(f"{sample.label} holds id {strays[0]}, but the model has ids 0 to {class_count - 1} and 255")
     return rgb, label.astype(np.uint8)
 
 
-def read_any_ids(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+def read_any_ids(sample: Sample, class_count: int) -> Pair:
+    """A FrameError is a fault of this pair alone. A DataError casts doubt on the others too."""
     if sample.label is None:
         raise DataError(f"{sample.image} has no label")
-    rgb = read_image(sample.image)
-    try:
-        label = np.asarray(open_image(sample.label.read_bytes()))
-    except FrameError as error:
-        raise DataError(f"{sample.label}: {error}") from error
-    if label.ndim == 3:
-        if (label[..., :3] != label[..., :1]).any() and label.shape[2] > 2:
-            raise DataError(f"{sample.label} holds colours, not class ids")
-        label = label[..., 0]
+    rgb, label = read_image(sample.image, sample.bit_depth), read_label(sample.label, class_count)
     if label.shape != rgb.shape[:2]:
-        raise DataError(f"{sample.label} is {label.shape[1]}x{label.shape[0]}, its image {rgb.shape[1]}x{rgb.shape[0]}")
-    return rgb, _TRAIN_IDS[label.astype(np.uint8)] if sample.label.stem.endswith("_labelIds") else label
+        sizes = f"{label.shape[1]}x{label.shape[0]}, its image {rgb.shape[1]}x{rgb.shape[0]}"
+        raise FrameError(f"{sample.label} is {sizes}")
+    return rgb, label
 
 
-def _anchor(image: Path) -> Path | None:
-    return next((folder for folder in image.parents if folder.name in _IMAGE_FOLDERS), None)
+def sound_pairs(
+    samples: Sequence[Sample], read: Callable[[Sample], Pair], skipped: list[str]
+) -> Iterator[tuple[Sample, Pair]]:
+    """Read them all. Unreadable or ill-matched pairs are named in `skipped`, unless half of the set is so."""
+
+    def attempt(sample: Sample) -> Pair | FrameError:
+        try:
+            return read(sample)
+        except FrameError as error:
+            return error
+
+    faults: list[str] = []
+    indices: dict[tuple[Path, Colour], int] = {}
+    pairs = in_background(attempt, progress(samples, len(samples), "label", "checking"), threads=4)
+    for sample, pair in zip(samples, pairs, strict=True):
+        if isinstance(pair, FrameError):
+            faults.append(str(pair))
+            if 2 * len(faults) >= len(samples):
+                raise DataError(f"at least {len(faults)} of {len(samples)} pairs cannot be used: {faults[0]}")
+            continue
+        assert sample.label
+        for colour, index in own_colours(sample.label).items():
+            if indices.setdefault((sample.label.parent, colour), index) != index:
+                raise DataError(f"{sample.label} holds colours, not class ids: {colour} has another index beside it")
+        yield sample, pair
+    skipped += faults
 
 
-def _split(image: Path, root: Path) -> str | None:
-    """A split lies below the image folder. Above it, `train` is just the name of a condition."""
-    anchor = _anchor(image.absolute())
-    if anchor is None:
-        return None
-    top = max(anchor, root.absolute(), key=lambda folder: len(folder.parts))
-    return next((part for part in image.absolute().relative_to(top).parts if _SPLIT.fullmatch(part)), None)
+def _find(root: Path, split: str | None, prefer: str = "train") -> Iterable[tuple[Path, Layout]]:
+    """A published set gives one split: `prefer` unless told otherwise. Frames outside any split always count."""
+    if not root.is_dir():
+        raise DataError(f"{root} is not a folder")
+    root = _absolute(root)
+    images = [path for path in list_images(root) if not LABEL_FOLDERS.intersection(path.relative_to(root).parts)]
+    if not images:
+        raise DataError(f"no images under {root}")
+    layouts = {folder: Layout(root, folder) for folder in dict.fromkeys(image.parent for image in images)}
+    names = list(dict.fromkeys(layout.split for layout in layouts.values() if layout.split and not layout.passed_over))
+    if split and split not in names:
+        raise DataError(unknown("split", split, names) if names else f"{root} has no splits")
+    if not split and names:
+        split = next((name for name in (prefer, "train", "val") if name in names), names[0])
+        if len(names) > 1:
+            logging.getLogger("tta_ros").warning("%s has the splits %s: reading %s.", root, ", ".join(names), split)
+    found = ((image, layouts[image.parent]) for image in images)
+    return [(image, layout) for image, layout in found if layout.split in (None, split) and not layout.passed_over]
 
 
-def _condition(image: Path, root: Path) -> str:
-    anchor = _anchor(image)
-    if anchor and anchor.name == "rgb_anon":
-        return image.relative_to(anchor).parts[0]
-    folder = anchor.parent if anchor else image.parent
-    return folder.relative_to(root).as_posix() if root in folder.parents else folder.resolve().name
-
-
-def _label(image: Path) -> Path | None:
-    anchor = _anchor(image)
-    if anchor is None:
-        return None
-    below = Path(*(part for part in image.parent.relative_to(anchor).parts if part != "10k"))
-    candidates = (
-        anchor.parent / folder / below / (re.sub(old, new, image.stem) + suffix)
-        for folder, old, new in _LABELS[anchor.name]
-        for suffix in (".png", ".PNG")
-    )
-    return next((path for path in candidates if path.is_file()), None)
+def _absolute(root: Path) -> Path:
+    """Links keep their names, by which a layout is known."""
+    return root.resolve() if ".." in root.parts else root.absolute()

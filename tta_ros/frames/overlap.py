@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, islice, repeat, takewhile
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -20,3 +21,9 @@ def in_background(work: Callable[[T], R], items: Iterable[T], threads: int = 1) 
                 yield backlog.popleft().result()
         while backlog:
             yield backlog.popleft().result()
+
+
+def read_ahead(items: Iterable[T]) -> Iterator[T]:
+    """The same items, made on another thread."""
+    source = iter(items)
+    return chain.from_iterable(takewhile(bool, in_background(lambda count: list(islice(source, count)), repeat(1))))

@@ -15,10 +15,10 @@ from tta_ros.frames.datasets import Sample
 from tta_ros.frames.folders import write_png
 from tta_ros.methods import pseudo_labels
 from tta_ros.training import views
-from tta_ros.training.course import Course, Crop, class_weights, cross_entropy, divergence
 from tta_ros.training.data import Frames, Framing, Labelled
-from tta_ros.training.team import Team
-from tta_ros.training.trainee import Trainee
+from tta_ros.training.distributed import DistributedContext
+from tta_ros.training.task import Crop, TrainingTask, class_weights, cross_entropy, divergence
+from tta_ros.training.trainable import TrainableModel
 
 MEMORY = 0.95  # of a frame's earlier predictions
 SECOND_ZOOM = 1.25
@@ -30,16 +30,16 @@ def portion(round_: int) -> float:
     return min(0.1 + 0.05 * round_, 0.9)
 
 
-class Hcrpl(Course):
+class Hcrpl(TrainingTask):
     source_shares: Tensor
 
     def __init__(
-        self, student: Trainee, framing: Framing, target: Frames, source: Labelled | None, settings: SelfTraining,
-        folder: Path, team: Team,
+        self, student: TrainableModel, framing: Framing, target: Frames, source: Labelled | None,
+        settings: SelfTraining, folder: Path, world: DistributedContext,
     ) -> None:  # fmt: skip
         super().__init__(student)
         self.framing, self.target, self.source, self.settings = framing, target, source, settings
-        self.folder, self.team, self.stages = folder, team, settings.rounds
+        self.folder, self.world, self.stages = folder, world, settings.rounds
         count = len(student.classes)
         samples = [Sample(sample.image, folder / f"{index}.png") for index, sample in enumerate(target.samples)]
         self.pseudo_labelled = Labelled(samples, count)
@@ -52,13 +52,15 @@ class Hcrpl(Course):
     @torch.no_grad()
     def begin(self) -> None:
         """Label every frame. Each pass needs a total from the one before, and leaves its maps on disk."""
-        shares = self.team.sum(reduce(torch.add, (self._predict(index, rgb) for index, (rgb, _) in self._frames())))
+        shares = self.world.sum(reduce(torch.add, (self._predict(index, rgb) for index, (rgb, _) in self._frames())))
         shares /= shares.sum()
         if not self.source and self.stage == 0:
             self.source_shares.copy_(shares)  # the best guess left: calibration then keeps hard classes from fading
-        histogram = self.team.sum(reduce(torch.add, (self._refine(index, shares) for index in range(len(self.target)))))
+        histogram = self.world.sum(
+            reduce(torch.add, (self._refine(index, shares) for index in range(len(self.target))))
+        )
         for index, (rgb, _) in self._frames():
-            p = self.student.enlarge(self._load(f"{index}.{self.stage % 2}"), rgb.shape[:2])
+            p = self.student.upsample(self._load(f"{index}.{self.stage % 2}"), rgb.shape[:2])
             p /= p.sum(1, keepdim=True)
             kept = pseudo_labels.most_confident(p, histogram, portion(self.stage))
             write_png(self.folder / f"{index}.png", torch.where(kept, p.max(1).indices, IGNORE)[0].byte().cpu().numpy())
@@ -74,7 +76,7 @@ class Hcrpl(Course):
 
     def forward(self, frames: Tensor, labels: Tensor) -> Tensor:
         logits = self.student(frames)
-        loss = cross_entropy(self.student.enlarge(logits, labels.shape[1:]), labels, class_weights(self.source_shares))
+        loss = cross_entropy(self.student.upsample(logits, labels.shape[1:]), labels, class_weights(self.source_shares))
         return loss + ANCHOR_WEIGHT * divergence(logits, self.anchor(frames)).mean() if self.anchor else loss
 
     def _frames(self) -> enumerate[tuple[np.ndarray, np.ndarray]]:
@@ -84,13 +86,13 @@ class Hcrpl(Course):
         """Keep the frame's views, and return their class shares."""
 
         def predict(size: tuple[int, int], rgb: np.ndarray) -> Tensor:
-            return self.student(torch.from_numpy(views.resize(rgb, size))[None].to(self.team.device)).softmax(1)
+            return self.student(torch.from_numpy(views.resize(rgb, size))[None].to(self.world.device)).softmax(1)
 
         size = self.framing.size(rgb)
         p = predict(size, rgb)
         if self.settings.self_ensembling:
             larger = self.student.card.fit(size, (round(size[0] * SECOND_ZOOM), round(size[1] * SECOND_ZOOM)))
-            p = torch.cat([p, self.student.enlarge(predict(larger, rgb[:, ::-1].copy()).flip(3), p.shape[2:])])
+            p = torch.cat([p, self.student.upsample(predict(larger, rgb[:, ::-1].copy()).flip(3), p.shape[2:])])
         self._save(f"{index}.views", p)
         return pseudo_labels.class_shares(p)
 
@@ -110,4 +112,4 @@ class Hcrpl(Course):
         np.save(self.folder / f"{name}.npy", p.half().cpu().numpy())
 
     def _load(self, name: str) -> Tensor:
-        return torch.from_numpy(np.load(self.folder / f"{name}.npy")).to(self.team.device).float()
+        return torch.from_numpy(np.load(self.folder / f"{name}.npy")).to(self.world.device).float()

@@ -1,4 +1,4 @@
-"""The three depot commands: each prepares a student and a course, and runs it."""
+"""The three depot commands: each prepares a student and a task, and runs it."""
 
 import copy
 from collections.abc import Sequence
@@ -8,18 +8,20 @@ from pathlib import Path
 from tta_ros.classes import Classes
 from tta_ros.config import SelfTraining
 from tta_ros.errors import DataError, ModelError, SettingError
-from tta_ros.frames.datasets import has_labels, open_samples
+from tta_ros.frames.datasets import has_labels
 from tta_ros.models.loading import read_model
 from tta_ros.models.making import change_classes, new_model
+from tta_ros.models.weights import fingerprint
+from tta_ros.training import exemplars
 from tta_ros.training.data import Labelled, NewLabels
 from tta_ros.training.dual_teacher import DualTeacher
 from tta_ros.training.hcrpl import Hcrpl
+from tta_ros.training.run import TrainingRun
 from tta_ros.training.supervised import Supervised
-from tta_ros.training.workshop import Workshop
 
 
 def train(
-    shop: Workshop,
+    run: TrainingRun,
     data: Sequence[Path],
     validate: Sequence[Path],
     *,
@@ -28,51 +30,57 @@ def train(
     names: Sequence[str],
     teacher: str,
 ) -> str:
-    split = shop.job["split"]
-    mentor = shop.trainee(*read_model(teacher)[:2]) if teacher else None
+    split = run.job["split"]
+    teaching = run.trainable(*read_model(teacher)[:2]) if teacher else None
+    earlier = None
     if new:
-        classes = Classes.named(names) if names else mentor.classes if mentor else Classes.unnamed(19)
-        body, card = new_model(new, classes, encoder, shop.training.seed)
+        classes = Classes.named(names) if names else teaching.classes if teaching else Classes.unnamed(19)
+        body, card = new_model(new, classes, encoder, run.training.seed)
     else:
-        body, card, _ = read_model(shop.settings.model)
-        if names and card.classes:
+        body, card, _ = read_model(run.settings.model)
+        assert card.classes
+        if not names or tuple(names[: len(card.classes)]) == card.classes.names:
+            earlier = exemplars.find(run.settings.model, len(card.classes))
+        if names:
             card = replace(card, classes=change_classes(body, card.classes, names))
-    student = shop.trainee(body, card).train(bool(new))
-    if mentor:
-        if mentor.classes.names != student.classes.names:
-            raise ModelError(f"the student needs the teacher's --classes: {','.join(mentor.classes.names)}")
-        student.card = replace(student.card, multiple=max(card.multiple, mentor.card.multiple))
+    student = run.trainable(body, card).train(bool(new))
+    if teaching:
+        if teaching.classes.names != student.classes.names:
+            raise ModelError(f"the student needs the teacher's --classes: {','.join(teaching.classes.names)}")
+        run.facts["teacher's weights"] = fingerprint(teaching.body)
+        student.card = replace(student.card, multiple=max(card.multiple, teaching.card.multiple))
     bare = [path for path in data if not has_labels(path, split)]
-    if bare and not mentor:
+    if bare and not teaching:
         raise DataError(
             f"{bare[0]} has no labels: give a folder with images/ and labels/, or a --teacher to learn from"
         )
-    samples = open_samples([path for path in data if path not in bare], split)
+    samples = run.samples([path for path in data if path not in bare], split)
     labelled = Labelled(samples, len(student.classes)).checked() if samples else None
-    shop.validate_on(validate, student)
-    unlabelled = shop.unlabelled(bare, student) if bare else None
+    run.validate_on(validate, student)
+    unlabelled = run.unlabelled(bare, student) if bare else None
     frames = labelled or unlabelled
     assert frames
-    course = Supervised(student, shop.framing(student, frames), labelled, unlabelled, mentor)
-    return shop.run(course, clear=frames, watched=frames, labelled=labelled)
+    task = Supervised(student, run.framing(student, frames), labelled, unlabelled, teaching)
+    return run.complete(task, clear=frames, watched=frames, labelled=labelled, kept=[earlier])
 
 
 def self_train(
-    shop: Workshop, data: Sequence[Path], validate: Sequence[Path], *, source: Sequence[Path], settings: SelfTraining
+    run: TrainingRun, data: Sequence[Path], validate: Sequence[Path], *, source: Sequence[Path], settings: SelfTraining
 ) -> str:
-    student = shop.trainee(*read_model(shop.settings.model)[:2])
-    labelled = Labelled(open_samples(source), len(student.classes)).checked() if source else None
-    shop.validate_on(validate, student)
-    target = shop.unlabelled(data, student)
-    course = Hcrpl(
-        student, shop.framing(student, target), target, labelled, settings, shop.folder / "labels", shop.team
-    )
+    student = run.trainable(*read_model(run.settings.model)[:2])
+    labelled = Labelled(run.samples(source), len(student.classes)).checked() if source else None
+    run.validate_on(validate, student)
+    target = run.unlabelled(data, student)
+    task = Hcrpl(student, run.framing(student, target), target, labelled, settings, run.folder / "labels", run.world)
     shares = labelled.shares if labelled else None
-    return shop.run(course, clear=labelled or target, watched=target, labelled=labelled, source_shares=shares)
+    kept = [exemplars.find(run.settings.model, len(student.classes))]
+    return run.complete(
+        task, clear=labelled or target, watched=target, labelled=labelled, kept=kept, source_shares=shares
+    )
 
 
 def add_classes(
-    shop: Workshop,
+    run: TrainingRun,
     labelled: Sequence[Path],
     unlabelled: Sequence[Path],
     validate: Sequence[Path],
@@ -80,16 +88,20 @@ def add_classes(
     names: Sequence[str],
     old_teacher: bool,
 ) -> str:
-    body, card, _ = read_model(shop.settings.model)
-    old = shop.trainee(copy.deepcopy(body), card)
+    body, card, _ = read_model(run.settings.model)
+    old = run.trainable(copy.deepcopy(body), card)
     for name in names:
         if name.casefold() in map(str.casefold, old.classes.names):
             raise SettingError(f"the model already has the class '{name}'")
-    student = shop.trainee(body, replace(card, classes=change_classes(body, old.classes, [*old.classes.names, *names])))
-    labels = NewLabels(open_samples(labelled, shop.job["split"]), len(old.classes), names).checked()
-    shop.validate_on(validate, student)
-    frames = shop.unlabelled(unlabelled, student) if unlabelled else None
-    course = DualTeacher(
-        student, old if old_teacher else None, shop.framing(student, labels), labels, frames, shop.team
+    student = run.trainable(
+        body, replace(card, classes=change_classes(body, old.classes, [*old.classes.names, *names]))
     )
-    return shop.run(course, clear=frames or labels, watched=frames or labels, labelled=labels)
+    labels = NewLabels(run.samples(labelled, run.job["split"]), len(old.classes), names).checked()
+    run.validate_on(validate, student)
+    frames = run.unlabelled(unlabelled, student) if unlabelled else None
+    earlier = exemplars.find(run.settings.model, len(old.classes))
+    teacher, shown = (old, earlier) if old_teacher else (None, None)
+    task = DualTeacher(
+        student, teacher, run.framing(student, labels), labels, frames, run.world, shown, run.training.batch
+    )
+    return run.complete(task, clear=frames or labels, watched=frames or labels, labelled=labels, kept=[earlier, labels])

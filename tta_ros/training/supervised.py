@@ -5,21 +5,21 @@ from numpy.random import Generator
 from torch import Tensor
 
 from tta_ros.training import views
-from tta_ros.training.course import Course, Crop, class_weights, cross_entropy, divergence
 from tta_ros.training.data import Frames, Framing, Labelled
-from tta_ros.training.trainee import Trainee
+from tta_ros.training.task import Crop, TrainingTask, class_weights, cross_entropy, divergence
+from tta_ros.training.trainable import TrainableModel
 
 
-class Supervised(Course):
+class Supervised(TrainingTask):
     weights: Tensor | None
 
     def __init__(
         self,
-        student: Trainee,
+        student: TrainableModel,
         framing: Framing,
         labelled: Labelled | None,
         unlabelled: Frames | None,
-        teacher: Trainee | None,
+        teacher: TrainableModel | None,
     ) -> None:
         """With both kinds of frames, each fills half of a batch."""
         super().__init__(student)
@@ -33,8 +33,8 @@ class Supervised(Course):
 
     def forward(self, frames: Tensor, labels: Tensor) -> Tensor:
         logits = self.student(frames)
-        loss = cross_entropy(self.student.enlarge(logits, labels.shape[1:]), labels, self.weights)
+        loss = cross_entropy(self.student.upsample(logits, labels.shape[1:]), labels, self.weights)
         if self.teacher:
-            taught = self.teacher.enlarge(self.teacher(frames), logits.shape[2:])
+            taught = self.teacher.upsample(self.teacher(frames), logits.shape[2:])
             loss = loss + divergence(logits, taught).mean()
         return loss

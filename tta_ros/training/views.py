@@ -15,6 +15,10 @@ def resize(rgb: np.ndarray, size: Size) -> np.ndarray:
     return cv2.resize(rgb, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
 
 
+def resize_label(label: np.ndarray, size: Size) -> np.ndarray:
+    return cv2.resize(label, size, interpolation=cv2.INTER_NEAREST_EXACT)
+
+
 def weak(
     rgb: np.ndarray, label: np.ndarray, size: Size, crop: Size, random: Generator, wanted: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -27,8 +31,7 @@ def weak(
         spot = random.choice(np.argwhere(wanted))[::-1] / label.shape[::-1] * (width, height)
         corner = (spot - random.uniform(0.1, 0.9, 2) * crop).clip(0, spare).astype(int)
     window = np.s_[corner[1] : corner[1] + crop[1], corner[0] : corner[0] + crop[0]]
-    label = cv2.resize(label, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
-    views = resize(rgb, (width, height))[window], label[window]
+    views = resize(rgb, (width, height))[window], resize_label(label, (width, height))[window]
     return (cv2.flip(views[0], 1), cv2.flip(views[1], 1)) if random.random() < 0.5 else views
 
 

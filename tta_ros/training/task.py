@@ -7,18 +7,19 @@ from torch import Tensor, nn
 
 from tta_ros.classes import IGNORE
 from tta_ros.methods.losses import masked_mean
-from tta_ros.training.trainee import Trainee
+from tta_ros.training.trainable import TrainableModel
 
 Crop = tuple[np.ndarray, ...]
 
 
-class Course(nn.Module):
+class TrainingTask(nn.Module):
     """Calling it on a batch gives the loss. Its `state_dict` is all that a run needs to resume."""
 
     stages = 1
     stage = 0  # the loop sets it
+    extra = 0  # places that it adds to each batch
 
-    def __init__(self, student: Trainee) -> None:
+    def __init__(self, student: TrainableModel) -> None:
         super().__init__()
         self.student = student
 

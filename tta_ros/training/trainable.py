@@ -8,7 +8,7 @@ from tta_ros.models.body import Body
 from tta_ros.models.card import Card
 
 
-class Trainee(nn.Module):
+class TrainableModel(nn.Module):
     mean: Tensor
     std: Tensor
 
@@ -27,5 +27,5 @@ class Trainee(nn.Module):
         with torch.autocast(images.device.type, self.precision if reduced else None, reduced):
             return self.body(images).float()
 
-    def enlarge(self, maps: Tensor, shape: tuple[int, ...]) -> Tensor:
+    def upsample(self, maps: Tensor, shape: tuple[int, ...]) -> Tensor:
         return F.interpolate(maps, shape, mode="bilinear", align_corners=self.card.align_corners)

@@ -1,4 +1,4 @@
-"""The processes that train together under torchrun. Without it, a team of one."""
+"""The processes that train together under torchrun. Without it, there is one."""
 
 import os
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ PATIENCE = timedelta(hours=6)  # a process with a long bag to read keeps the oth
 
 
 @dataclass(frozen=True)
-class Team:
+class DistributedContext:
     device: torch.device
     rank: int = 0
     size: int = 1
@@ -27,11 +27,15 @@ class Team:
         return self.rank == 0
 
     def sum(self, values: Tensor) -> Tensor:
-        """Everyone must call it, so it also waits for the slowest."""
+        """Everyone must call it."""
         total = values.to(self.device, copy=True)
         if self.size > 1:
             dist.all_reduce(total)
         return total
+
+    def barrier(self) -> None:
+        """Wait for the slowest. NCCL only queues a sum on the device: reading the result is what waits."""
+        self.sum(torch.zeros(())).item()
 
     def follow_leader(self, tensors: list[Tensor]) -> None:
         for tensor in tensors if self.size > 1 else ():
@@ -40,16 +44,16 @@ class Team:
 
 
 @contextmanager
-def join_team(device_name: str) -> Iterator[Team]:
+def join_processes(device_name: str) -> Iterator[DistributedContext]:
     device = choose_device(device_name)
     if not dist.is_available() or not dist.is_torchelastic_launched():
-        yield Team(device)
+        yield DistributedContext(device)
         return
     if device.type == "cuda":
         device = choose_device(f"cuda:{os.environ['LOCAL_RANK']}")
         torch.cuda.set_device(device)
     dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=PATIENCE)
     try:
-        yield Team(device, dist.get_rank(), dist.get_world_size())
+        yield DistributedContext(device, dist.get_rank(), dist.get_world_size())
     finally:
         dist.destroy_process_group()

@@ -1,0 +1,95 @@
+"""The folder that `run` writes. A later run replaces only what an earlier one wrote, and only once it has succeeded."""
+
+import csv
+import os
+import shutil
+import struct
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from tta_ros.errors import DataError
+from tta_ros.files import claim, refuse_existing
+from tta_ros.frames.folders import encode
+
+MASKS, TABLE, VIDEO, SETTINGS = "masks", "frames.csv", "overlay.mp4", "settings.json"
+COLUMNS = ("frame", "stamp_ns", "domain", "domain_name", "distance", "confidence", "error")
+_DRAFT = ".running"
+_PNG_END = 12  # bytes
+
+
+@contextmanager
+def run_folder(out: Path, overwrite: bool, names: Sequence[str]) -> Iterator[Path]:
+    """Where to write the frames with these `names`: `out` itself, unless it holds results."""
+    with claim(out):
+        refuse_existing(out, overwrite)
+        earlier, draft = _earlier_results(out), out / _DRAFT
+        for path in (out / TABLE, out / VIDEO, out / SETTINGS, *(_mask_path(out, name) for name in names)):
+            if path not in earlier and (path.is_symlink() or (path.exists() and path.stat().st_size)):
+                raise DataError(f"{path} is not as `run` wrote it, so it is not replaced: move it, or change --out")
+        shutil.rmtree(draft, ignore_errors=True)
+        if not earlier:
+            yield out
+            return
+        try:
+            yield draft
+            (out / MASKS).mkdir(exist_ok=True)
+            fresh = {out / path.relative_to(draft): path for path in draft.rglob("*") if path.is_file()}
+            for place, path in fresh.items():
+                shutil.move(path, place)  # masks/ may be a link to another disk
+            for path in earlier - fresh.keys():
+                path.unlink(missing_ok=True)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+
+
+def write_mask(out: Path, name: str, mask: np.ndarray) -> None:
+    path, png = _mask_path(out, name), encode(mask, ".png")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        path.write_bytes(png[:-_PNG_END] + _signature(path, png[:-_PNG_END]) + png[-_PNG_END:])
+    except OSError:
+        path.unlink(missing_ok=True)  # half a mask has no signature, and would pass for the user's
+        raise
+
+
+def as_text(cell: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return f"'{cell}" if cell.startswith(tuple("=+-@\t\r")) else cell
+
+
+def _mask_path(out: Path, name: str) -> Path:
+    return out / MASKS / f"{name}.png"
+
+
+def _signature(path: Path, content: bytes) -> bytes:
+    """A PNG text chunk that fits no longer once the mask is edited or renamed."""
+    chunk = b"tEXtSoftware\0tta_ros %08x" % zlib.crc32(content, zlib.crc32(os.fsencode(path.name)))
+    return struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+
+
+def _is_signed(path: Path) -> bool:
+    png, length = path.read_bytes(), len(_signature(path, b""))
+    return png[-length - _PNG_END : -_PNG_END] == _signature(path, png[: -length - _PNG_END])
+
+
+def _earlier_results(out: Path) -> set[Path]:
+    masks = [path for path in (out / MASKS).glob("*.png") if path.is_file()]
+    ours = set(filter(_is_signed, masks))
+    rows = _rows(out / TABLE)
+    if rows and (out / SETTINGS).is_file() and b'"tta_ros":' not in (out / SETTINGS).read_bytes():
+        # From 0.2.0, which neither signed nor gave its version: those that its table lists, unless changed since.
+        listed, finished = {row[0] for row in rows if row and not row[-1]}, (out / TABLE).stat().st_mtime_ns
+        ours |= {path for path in masks if as_text(path.stem) in listed and path.stat().st_mtime_ns <= finished}
+    return ours | {out / name for name in (TABLE, VIDEO, SETTINGS) if (rows or ours) and (out / name).exists()}
+
+
+def _rows(table: Path) -> list[list[str]]:
+    """Nothing, unless the table is ours."""
+    if not table.is_file():
+        return []
+    with table.open(newline="", encoding="utf-8-sig", errors="replace") as file:
+        return [[], *csv.reader(file)] if file.readline().startswith(",".join(COLUMNS[:4])) else []
