@@ -5,6 +5,7 @@ from glob import glob
 from setuptools import find_packages, setup
 
 ONNX = ["onnx", "onnxruntime", "onnxscript"]
+OPENVINO = ['openvino>=2025.0; platform_machine == "x86_64"']
 
 setup(
     name="tta_ros",
@@ -13,7 +14,7 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=["tta_ros", "tta_ros.*"]),
-    package_data={"tta_ros": ["py.typed", "models/starter/*", "ros/*.xml"]},
+    package_data={"tta_ros": ["py.typed", "models/starter/*", "teacher/shipped/*", "ros/*.xml"]},
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/tta_ros"]),
         ("lib/tta_ros", ["scripts/segmentation"]),  # as data: pip ignores install_scripts
@@ -51,7 +52,8 @@ setup(
             "ros-std-srvs",
         ],
         "onnx": ONNX,
-        "dev": ["build", "colcon-ros", "hypothesis", "mypy", "numba", "pytest", "ruff", "scikit-image", "wheel", *ONNX],
+        "openvino": OPENVINO,
+        "dev": ["build", "colcon-ros", "hypothesis", "mypy", "numba", "pytest", "ruff", "scikit-image", "wheel", *ONNX, *OPENVINO],
     },
     entry_points={"console_scripts": ["tta-ros = tta_ros.__main__:main"]},
     zip_safe=False,

@@ -1,14 +1,25 @@
+import os
+import subprocess
+import sys
+import tempfile
+
 import cv2
 import pytest
 from click.testing import CliRunner
 from helpers import SMALL, drive, frames, save_profile, tiny_segmenter
 from hypothesis import settings
 
+from tta_ros import Segmenter
 from tta_ros.cli.main import main
 from tta_ros.frames.folders import write_png
+from tta_ros.inference import predictor
 from tta_ros.ros.transport import isolate
 
 isolate()
+WITH_THE_HUB, _empty_cache = dict(os.environ), tempfile.TemporaryDirectory()
+assert "huggingface_hub.constants" not in sys.modules  # which reads these once
+os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_CACHE=_empty_cache.name)  # a test that wants the teacher names it
+predictor.OPENVINO_IS_FASTER = False  # converting takes seconds. Its own tests ask for it, and nodes choose it
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 
@@ -27,6 +38,21 @@ def dataset(tmp_path_factory):
             label = cv2.resize(shot.label, SMALL, interpolation=cv2.INTER_NEAREST)
             write_png(root / condition / "labels" / f"{index}.png", label)
     return root
+
+
+@pytest.fixture(scope="session")
+def dinov2():
+    """The real teacher's folder."""
+    code = "from tta_ros.models.hub import locate; print(locate('facebook/dinov2-small', 'model.safetensors'))"
+    found = subprocess.run([sys.executable, "-c", code], env=WITH_THE_HUB, capture_output=True, text=True)
+    if found.returncode:
+        pytest.skip("needs facebook/dinov2-small, from the hub or its cache")
+    return found.stdout.splitlines()[-1]
+
+
+@pytest.fixture(scope="session")
+def street_profile(tmp_path_factory):
+    return save_profile(Segmenter(method="frozen"), tmp_path_factory.mktemp("profile") / "street.safetensors", SMALL)
 
 
 @pytest.fixture

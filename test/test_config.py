@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from ruamel.yaml import YAML
+from tta_ros.adaptation.setup import BY_NAME
 
 from tta_ros.config import METHODS, NodeSettings, Settings, parse_names, parse_size, settings_page
 from tta_ros.errors import SettingError
-from tta_ros.methods.setup import BY_NAME
 
 ROOT = Path(__file__).parents[1]
 
@@ -61,8 +61,9 @@ def test_the_settings_page_is_current():
 def test_imports_run_one_way_and_only_the_ros_package_knows_ros():
     layers = [
         {"errors", "classes", "progress", "tables"}, {"config", "files"}, {"storage", "frames"}, {"models"},
-        {"domains"}, {"methods", "runtime"}, {"segmenter", "calibration"}, {"offline", "export", "state_file"},
-        {"ros"}, {"evaluation"}, {"training"}, {"cli"},
+        {"domains"}, {"teacher"}, {"inference"}, {"methods"}, {"adaptation"}, {"quality"}, {"cameras"},
+        {"segmenter", "calibration"}, {"offline", "export", "state_file", "run_folder"}, {"ros"}, {"evaluation"},
+        {"training"}, {"cli"},
     ]  # fmt: skip
     rank = {name: index for index, names in enumerate(layers) for name in names}
     for path in (ROOT / "tta_ros").rglob("[!_]*.py"):

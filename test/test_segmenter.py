@@ -70,7 +70,7 @@ def test_a_domain_learns_without_touching_another():
     for night in frames("night"):
         segmenter(night)
     assert np.array_equal(segmenter.predict(rgb).mask, clear)
-    assert segmenter.method.state["steps"] == 4
+    assert segmenter.adapter.method.state["steps"] == 4
 
 
 def test_switched_off_it_keeps_what_it_has_and_reset_forgets_it():

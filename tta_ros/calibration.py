@@ -1,6 +1,6 @@
 """Measuring a source profile on clear frames. No labels are needed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import torch
@@ -11,10 +11,10 @@ from tta_ros.domains.summary import FrameSummary
 from tta_ros.errors import DataError
 from tta_ros.methods.losses import gradient, own_label_loss, reliable_entropy
 from tta_ros.methods.pseudo_labels import class_shares
-from tta_ros.models.statistics import Recorder
 from tta_ros.models.card import Size
 from tta_ros.models.network import Network
 from tta_ros.models.profile import Profile
+from tta_ros.models.statistics import Recorder
 
 
 def calibrate(network: Network, frames: Iterable[np.ndarray], input_size: Size | None = None) -> Profile:
@@ -29,6 +29,18 @@ def calibrate(network: Network, frames: Iterable[np.ndarray], input_size: Size |
     if not count:
         raise DataError("there is no frame to calibrate on that is readable and not blank")
     return Profile(**{name: total / count for name, total in totals.items()})
+
+
+@torch.no_grad()
+def own_labels(
+    network: Network, frames: Iterable[np.ndarray], input_size: Size | None = None
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each frame with the frozen network's mask, at the network's size."""
+    for rgb in frames:
+        if not FrameSummary.of(rgb).blank:
+            size = network.card.fit((rgb.shape[1], rgb.shape[0]), input_size)
+            logits = network(network.preprocess(torch.tensor(rgb, device=network.source.device), size))
+            yield rgb, network.upsample(logits, size).max(1).indices[0].byte().cpu().numpy()
 
 
 @torch.enable_grad()

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
+from tta_ros.classes import IGNORE
 from tta_ros.domains.matcher import CameraTrack
 from tta_ros.errors import FrameError, SettingError, unknown
 from tta_ros.frames.folders import read_image
@@ -30,7 +31,7 @@ class IgnoreMask:
 
     def __init__(self, path: str) -> None:
         try:
-            picture = read_image(Path(path).expanduser()).max(axis=2)
+            picture = read_image(Path(path).expanduser(), alone=True).max(axis=2)
         except FrameError as error:
             raise SettingError(f"the ignore_mask {path} cannot be read: {error}") from error
         self._path, self._white = path, picture > picture.max() / 2  # so that a mask of 0 and 1 works too
@@ -45,6 +46,12 @@ class IgnoreMask:
         concealed = np.array(rgb, order="C")
         concealed[box] = cv2.remap(concealed, origins, None, cv2.INTER_NEAREST)  # type: ignore[call-overload]
         return concealed, ignored
+
+    def conceal_pair(self, pair: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """A frame and its labels, which may be of another size."""
+        rgb, ignored = self.conceal(pair[0])
+        labels = cv2.resize(pair[1], ignored.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+        return rgb, np.where(ignored, np.uint8(IGNORE), labels)
 
     def _fitted_to(self, size: Size) -> _Fitted:
         height, width = self._white.shape

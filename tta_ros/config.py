@@ -87,7 +87,9 @@ class Settings(Checked):
         0.0, "Frames a second to hold: learning gets only the time left over. 0: no limit.", range=(0, 1000), live=True
     )
     max_domains: int = setting(12, "How many domains the bank holds.", range=(1, 64))
-    fixed_domains: int = setting(0, "Open at most this many domains, and never merge or evict one. 0: as needed.", range=(0, 64))
+    fixed_domains: int = setting(
+        0, "Open at most this many domains, and never merge or evict one. 0: as needed.", range=(0, 64)
+    )
     learning_rate: float = setting(0.0, "For the published methods. 0: each method's own.", range=(0, 1))
     fisher_penalty: bool = setting(True, "eata and compound: hold important weights near the source.")
     similarity_weight: bool = setting(True, "compound: learn more slowly far from the source.")

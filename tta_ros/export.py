@@ -3,7 +3,7 @@
 import json
 import logging
 import warnings
-from dataclasses import asdict, replace
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -12,13 +12,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tta_ros.config import METHODS, Settings
+from tta_ros.adaptation.adapter import Adapter
+from tta_ros.adaptation.setup import BY_NAME, build_adapter
+from tta_ros.config import Settings
 from tta_ros.domains import state
+from tta_ros.domains.records import domains_in
 from tta_ros.errors import ModelError, SettingError, TtaError
 from tta_ros.files import write_atomically
 from tta_ros.frames.simulation import simulate
+from tta_ros.methods.base import Method
 from tta_ros.models.card import Size
-from tta_ros.segmenter import Segmenter
 from tta_ros.storage import Stored
 
 OPSET = 18
@@ -32,20 +35,25 @@ def require_onnx() -> None:
         raise TtaError("export needs more libraries: pip install onnx onnxscript onnxruntime")
 
 
-def open_domain(settings: Settings, state_file: Path | None, wanted: str | None) -> Segmenter:
-    """A float32 segmenter with that domain's state in place. The state file says which method."""
-    facts = Stored.read(state_file, state.KIND).facts if state_file else {}
-    name = facts.get("method", "frozen")
-    if name == "cotta" or name not in METHODS:  # a state file must not choose which Python file runs
+def open_domain(settings: Settings, state_file: Path | None, wanted: str | None) -> tuple[Adapter, int]:
+    """A float32 adapter with the state in place, and the domain's id. The state file says which method."""
+    stored = Stored.read(state_file, state.KIND) if state_file else None
+    kind = BY_NAME.get(name := stored.facts["method"] if stored else "frozen")  # never a Python file that it names
+    if kind is None or (issubclass(kind, Method) and kind.weights_learn):
         raise SettingError(f"{name} is not exported: only built-in methods that need one pass through the network are")
-    exact = replace(settings, method=name, device="cpu", precision="float32", max_domains=64)
-    segmenter = Segmenter(**asdict(exact))
-    if facts.get("profile") not in (None, segmenter.method.profile_id):
-        raise SettingError(f"{state_file} was learned with another profile: give the --profile that the node had")
-    if state_file:
-        segmenter.load(state_file)
-        segmenter.method.bank.select(_find(segmenter.domains, wanted) if segmenter.method.per_domain else 0)
-    return segmenter
+    domains = domains_in(stored) if stored else []
+    chosen = _find({domain.id: domain.name for domain in domains}, wanted) if kind.per_domain else 0
+    camera = next((domain.source for domain in domains if domain.id == chosen and kind.per_domain), "")
+    exact = replace(settings, method=name, device="cpu", precision="float32", teacher="off")
+    adapter = build_adapter(exact.model, exact, {camera: exact.profile} if camera and exact.profile else {})
+    if state_file and stored:
+        profile, learned_with = adapter.profiles.get(camera), stored.facts.get("profiles", {}).get(camera)
+        if (learned_with or stored.facts.get("profile")) not in (None, profile.fingerprint if profile else ""):
+            raise SettingError(f"{state_file} was learned with another profile: give the --profile that its camera had")
+        stored = state.read(state_file, adapter.network.fingerprint, name)
+        ours = [facts for facts in stored.facts["domains"] if facts["id"] == chosen]  # the others may be other cameras'
+        adapter.restore(stored._replace(facts=stored.facts | {"domains": ours}))
+    return adapter, chosen
 
 
 def _find(domains: dict[int, str], wanted: str | None) -> int:
@@ -58,24 +66,24 @@ def _find(domains: dict[int, str], wanted: str | None) -> int:
 
 
 class _Fixed(nn.Module):
-    def __init__(self, segmenter: Segmenter) -> None:
+    def __init__(self, adapter: Adapter, domain: int) -> None:
         super().__init__()
-        self.method, self.network = segmenter.method, segmenter.method.network
+        self.network, self.predict = adapter.network, adapter.network_in(domain)
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
-        logits = self.network.enlarge(self.method.predict(image), (image.shape[3], image.shape[2]))
+        logits = self.network.upsample(self.predict(image), (image.shape[3], image.shape[2]))
         return logits, logits.argmax(1).int()
 
 
 @torch.no_grad()
-def export_onnx(segmenter: Segmenter, size: Size, path: Path) -> float:
+def export_onnx(adapter: Adapter, domain: int, size: Size, path: Path) -> float:
     """Returns how far onnxruntime's logits are from PyTorch's, against the largest. Too far, and nothing is written."""
     import onnx
     import onnxruntime
 
-    network = segmenter.method.network
+    network = adapter.network
     traced, tried = (network.preprocess(torch.tensor(f.rgb), size).contiguous() for f in simulate(["clear", "fog"], 1))
-    fixed = _Fixed(segmenter).eval()
+    fixed = _Fixed(adapter, domain).eval()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         for library in ("torch.onnx", "onnxscript"):

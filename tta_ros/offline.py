@@ -2,6 +2,7 @@
 
 import csv
 import logging
+import math
 from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
@@ -35,7 +36,9 @@ def segment_recording(segmenter: Segmenter, frames: Iterable[Frame], rate: float
         seen = result.confidence[::4, ::4][result.mask[::4, ::4] != IGNORE]
         figures = {"distance": f"{result.distance:.5f}", "confidence": f"{seen.sum() / max(1, seen.size) / 255:.3f}"}
         domain = {"domain": result.domain, "domain_name": as_text(result.domain_name)}
-        return {**row, **domain, **figures}, _preview(rgb, result, segmenter.classes)
+        quality = {"condition": as_text(result.condition), "status": result.status, "reason": result.reason}
+        figures["expected_error"] = "" if math.isnan(result.expected_error) else f"{result.expected_error:.3f}"
+        return {**row, **domain, **figures, **quality}, _preview(rgb, result, segmenter.classes)
 
     def film(row: Row, picture: np.ndarray | None) -> Row:
         if picture is not None:
@@ -65,4 +68,4 @@ def _preview(rgb: np.ndarray, result: Result, classes: Classes) -> np.ndarray:
     shrink = -(-max(rgb.shape) // VIDEO_SIDE)
     size = (max(1, rgb.shape[1] // shrink), max(1, rgb.shape[0] // shrink))
     mask = cv2.resize(result.mask, size, interpolation=cv2.INTER_NEAREST)
-    return overlay(cv2.resize(rgb, size), mask, classes, result.domain_name)
+    return overlay(cv2.resize(rgb, size), mask, classes, result.caption)

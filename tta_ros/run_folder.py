@@ -16,7 +16,19 @@ from tta_ros.files import claim, refuse_existing
 from tta_ros.frames.folders import encode
 
 MASKS, TABLE, VIDEO, SETTINGS = "masks", "frames.csv", "overlay.mp4", "settings.json"
-COLUMNS = ("frame", "stamp_ns", "domain", "domain_name", "distance", "confidence", "error")
+COLUMNS = (
+    "frame",
+    "stamp_ns",
+    "domain",
+    "domain_name",
+    "distance",
+    "confidence",
+    "error",
+    "condition",
+    "status",
+    "reason",
+    "expected_error",
+)
 _DRAFT = ".running"
 _PNG_END = 12  # bytes
 

@@ -48,6 +48,10 @@ class Result:
     strength: float  # of the adaptation in this domain
     strength_reason: str  # why, if it is 0
 
+    @property
+    def caption(self) -> str:
+        return f"{self.domain_name} - {self.status}: {self.reason}" if self.reason else self.domain_name
+
 
 class Segmenter:
     """Segments frames and adapts to them. For one thread at a time. docs/settings.md lists the `settings`."""
@@ -98,8 +102,10 @@ class Segmenter:
         with self._stream.current():
             views = [self._recognise(frame) for frame in frames]
             self.adapter.keep_only(self.domains)
-            while not all(each.finite for each in (predictions := self.adapter.predict(views))):
+            predictions = self.adapter.predict(views)
+            while not all(each.finite for each in predictions):
                 self.adapter.fall_back_to_float32()
+                predictions = self.adapter.predict(views)
         results = [self._result(*each) for each in zip(frames, views, predictions, strict=True)]
         self._unlearned = views
         self.pacer.frame_took(time.perf_counter() - started)
@@ -115,7 +121,7 @@ class Segmenter:
                     self.matcher.absorb(view.style, self._camera(view.camera).track, view.summary)
 
     def components(self) -> dict[str, np.ndarray]:
-        """Between `predict` and `learn`, where the teacher voted: the masks of the `network` and the `teacher` alone."""
+        """Between `predict` and `learn`, if the teacher voted: the `network`'s mask alone, and the `teacher`'s."""
         view = self._unlearned[-1]
         with self._stream.current():
             return {name: _at_camera_size(mask, view, IGNORE) for name, mask in self.adapter.components(view).items()}
@@ -123,6 +129,16 @@ class Segmenter:
     @property
     def domains(self) -> dict[int, str]:
         return {domain.id: domain.name for domain in self.matcher.domains}
+
+    @property
+    def backends(self) -> dict[str, str]:
+        """What ran each stage last."""
+        return self.adapter.backends
+
+    @property
+    def batches(self) -> bool:
+        """Whether `predict_batch` is faster than a call for each frame."""
+        return self.adapter.predictor.batches
 
     @property
     def steps(self) -> int:
@@ -165,8 +181,8 @@ class Segmenter:
         """What `save` writes. Another thread can write it while this one goes on."""
         with self._stream.current():
             (facts, arrays), (learned_facts, learned) = records.describe(self.matcher), self.adapter.describe()
-        profile = self.adapter.profiles.get("")
-        facts |= {"method": self._method_name, "profile": profile.fingerprint if profile else "", **learned_facts}
+        profiles = {camera: profile.fingerprint for camera, profile in self.adapter.profiles.items()}
+        facts |= {"method": self._method_name, "profile": profiles.pop("", ""), "profiles": profiles, **learned_facts}
         return Stored(state.KIND, self.network.fingerprint, facts, arrays | learned, state.FORMAT)
 
     def save(self, path: str | Path) -> None:

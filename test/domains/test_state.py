@@ -16,7 +16,6 @@ from tta_ros.config import METHODS
 from tta_ros.errors import StateError
 from tta_ros.storage import Stored
 
-FIXTURES = Path(__file__).parents[1] / "fixtures"
 DRIVE = frames("clear", 6) + frames("night", 6) + frames("fog", 6)
 
 
@@ -43,17 +42,9 @@ def test_a_restarted_segmenter_goes_on_as_if_it_had_never_stopped(method, tmp_pa
         before, after = original(rgb), restarted(rgb)
         assert (after.domain, after.domain_name) == (before.domain, before.domain_name) == (1, "nuit étoilée")
         assert np.array_equal(before.mask, after.mask)
-    assert original.method.bank.working.equal(restarted.method.bank.working)
-
-
-def test_files_of_format_1_open_whole():
-    segmenter = tiny_segmenter(profile=FIXTURES / "profile_v1.safetensors")
-    segmenter.load(FIXTURES / "state_v1.safetensors")
-    assert segmenter.domains == {0: "clear", 1: "night", 2: "hazy"}
-    stored, again = Stored.read(FIXTURES / "state_v1.safetensors", "state file"), segmenter.snapshot()
-    assert stored.facts.items() <= again.facts.items()
-    assert all(np.array_equal(array, again.arrays[name]) for name, array in stored.arrays.items())
-    assert segmenter(DRIVE[7]).domain_name == "night"
+    ours, theirs = original.snapshot().under("set/"), restarted.snapshot().under("set/")
+    assert ours.keys() == theirs.keys()
+    assert all(np.array_equal(array, theirs[name]) for name, array in ours.items())
 
 
 @given(st.data())
@@ -92,8 +83,8 @@ def test_a_later_format_a_smaller_bank_and_another_models_profile_are_refused(
         tiny_segmenter(max_domains=2).load(path)
     with pytest.raises(StateError, match="another model"):
         Segmenter(tiny_model(seed=1), profile=tiny_profile)
-    monkeypatch.setattr(storage, "FORMAT", 0)
-    with pytest.raises(StateError, match="has format 1"):
+    monkeypatch.setitem(storage.LATEST_FORMATS, "state file", 1)
+    with pytest.raises(StateError, match="has format 2"):
         tiny_segmenter().load(path)
 
 

@@ -21,15 +21,15 @@ def test_the_documented_method_learns_for_each_domain_and_its_state_moves_with_i
     segmenter = tiny_segmenter(example)
     for rgb in frames("night", 5) + frames("fog", 5):
         segmenter(rgb)
-    learned = segmenter.method.state["norm_set"]
-    assert not learned.equal(segmenter.method.network.source)
+    learned = segmenter.adapter.method.state["norm_set"]
+    assert not learned.equal(segmenter.network.source)
     segmenter.save(tmp_path / "state")
-    assert len(segmenter.method.bank.rows) == 2
+    assert len(segmenter.adapter.method.bank.rows) == 2
     (tmp_path / "moved").mkdir()
     restarted = tiny_segmenter(example.rename(tmp_path / "moved/anchored.py"))
     restarted.load(tmp_path / "state")
     restarted.predict(rgb)
-    assert restarted.method.state["norm_set"].equal(learned)
+    assert restarted.adapter.method.state["norm_set"].equal(learned)
 
 
 def test_it_is_compared_like_any_other(cli, example, dataset):

@@ -3,9 +3,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tta_ros.methods import evidence, pseudo_labels
+from tta_ros.methods import pseudo_labels
 from tta_ros.methods.losses import gradient
-from tta_ros.methods.statistics import restandardise, transport
+from tta_ros.models.statistics import restandardise, transport
 from tta_ros.models.norms import moments, products
 
 
@@ -51,24 +51,6 @@ def test_statistics_are_taken_back_to_the_sources(seed, gain):
 def test_transport_survives_flat_channels():
     source = torch.randn(200, 6, generator=torch.Generator().manual_seed(0)) * torch.tensor([1, 1, 1, 1, 1, 0])
     assert transport(products(source), products(torch.ones(200, 6))).isfinite().all()
-
-
-@pytest.mark.parametrize(
-    ("changed", "adapted_noise", "information_gain", "entropy_drop", "own", "borrowed"),
-    [
-        pytest.param(0.04, 0.03, 0.2, 0.2, 0, 0, id="within the noise"),
-        pytest.param(0.3, 0.03, 0.2, 0.2, 1, 1, id="a steadier repair"),
-        pytest.param(0.3, 0.06, 0.2, 0.2, 1, 0, id="a little less steady"),
-        pytest.param(0.3, 0.11, 0.2, 0.2, 0, 0, id="inventing things"),
-        pytest.param(0.6, 0.11, 0.5, 0.0, 1, 1, id="the frozen model had collapsed"),
-        pytest.param(0.3, 0.03, 0.05, -0.2, 0.5, 0.5, id="less sure of itself"),
-        pytest.param(0.3, 0.03, -0.2, 0.4, 0, 0, id="sure of fewer classes"),
-    ],
-)
-def test_strength(changed, adapted_noise, information_gain, entropy_drop, own, borrowed):
-    findings = torch.tensor([changed, 0.05, adapted_noise, 1.0, information_gain, entropy_drop])
-    strengths = [evidence.strength(findings, torch.tensor(10.0), own_source=own_source) for own_source in (True, False)]
-    assert strengths == [own, borrowed]
 
 
 def test_small_gradients_survive_float16_and_an_overflow_gives_no_step():

@@ -18,7 +18,7 @@ FRAMES = frames("clear", 3, size=(96, 64))
 class Example:
     def __init__(self, method, **settings):
         self.segmenter = tiny_segmenter(method, learning_rate=0.01, **settings)
-        self.method, self.model = self.segmenter.method, tiny_model().train()
+        self.method, self.model = self.segmenter.adapter.method, tiny_model().train()
         norms = self.model[1], self.model[4]
         self.parameters = [norm.weight for norm in norms] + [norm.bias for norm in norms]
         self.source = self.flat().detach()
@@ -30,7 +30,7 @@ class Example:
         for rgb in FRAMES:
             self.segmenter(rgb)
             self.model.zero_grad()
-            yield self.method.network.preprocess(torch.tensor(rgb), (96, 64))
+            yield self.network.preprocess(torch.tensor(rgb), (96, 64))
 
     def pixels(self, image):
         p = self.model(image).permute(0, 2, 3, 1).flatten(0, 2).softmax(1)
@@ -47,9 +47,9 @@ class Example:
 
 
 def test_norm_uses_the_frames_own_statistics():
-    example = Example("norm")
-    image = next(example.images())
-    assert torch.allclose(example.method.predict(image), example.model(image), atol=1e-4)
+    adapter = tiny_segmenter("norm").adapter
+    image = adapter.predictor.upload(FRAMES[0])
+    assert torch.allclose(adapter.predictor(image, adapter.unadapted), tiny_model().train()(image), atol=1e-4)
 
 
 def test_tent():
@@ -97,7 +97,7 @@ def test_sar():
 def test_sar_recovers_whole_when_entropy_collapses():
     segmenter = tiny_segmenter("sar")
     segmenter(FRAMES[0])
-    bank = segmenter.method.bank
+    bank = segmenter.adapter.method.bank
     assert not bank.working.equal(bank.initial)
     bank.state["healthy"].mul_(2 / sar.COLLAPSE)
     segmenter(FRAMES[1])
@@ -107,7 +107,7 @@ def test_sar_recovers_whole_when_entropy_collapses():
 def test_sar_leaves_the_top_stage_alone():
     from tta_ros import Segmenter
 
-    method = Segmenter(method="sar").method
+    method = Segmenter(method="sar").adapter.method
     frozen = {norm.name.split(".")[2] for norm in method.network.norms if not method.learnable[norm.span].any()}
     assert frozen == {"layer4"}
 
@@ -120,7 +120,7 @@ def test_compound(tiny_profile, penalty, similarity):
     example.method.profile.style[0] += 0.5  # so that the similarity is well below 1
     optimiser = torch.optim.Adam(example.parameters)
     for image in example.images():
-        frame, source = measure_style(example.method.network, image), example.method.profile.style
+        frame, source = measure_style(example.network, image), example.method.profile.style
         a, b = (torch.cat([style[0], style[1].sqrt()]) for style in (frame, source))
         optimiser.param_groups[0]["lr"] = 0.01 * float(a @ b / a.norm() / b.norm() if similarity else 1)
         entropy = example.pixels(image)[1]
@@ -133,11 +133,11 @@ def test_compound(tiny_profile, penalty, similarity):
 def test_no_reliable_pixel_means_no_step(method):
     segmenter = tiny_segmenter(method)
     segmenter(FRAMES[0])
-    before = segmenter.method.state["norm_set"].clone()
-    segmenter.method.network.body[6].weight.mul_(1e-3)
+    before = segmenter.adapter.method.state["norm_set"].clone()
+    segmenter.network.body[6].weight.mul_(1e-3)
     segmenter(FRAMES[1])
     assert segmenter.steps == 2
-    assert segmenter.method.state["norm_set"].equal(before)
+    assert segmenter.adapter.method.state["norm_set"].equal(before)
 
 
 def test_cotta(monkeypatch):
@@ -170,7 +170,7 @@ def test_cotta(monkeypatch):
 
 
 def test_cotta_restores_one_weight_in_a_hundred_and_others_each_step():
-    method = tiny_segmenter("cotta").method
+    method = tiny_segmenter("cotta").adapter.method
     draws = []
     for step in range(1, 401):
         method.state["steps"].fill_(step)
@@ -190,5 +190,5 @@ def test_each_of_hcrpls_parts_changes_what_cotta_learns(tiny_profile, parts):
         segmenter = tiny_segmenter("cotta", profile=tiny_profile, pseudo_labels=chosen, learning_rate=1e-3)
         for rgb in frames("clear", 3):
             segmenter(rgb)
-        students.append(segmenter.method.state["student"])
+        students.append(segmenter.adapter.method.state["student"])
     assert not students[0].equal(students[1])

@@ -366,15 +366,15 @@ def test_a_rollback_and_a_failed_learner_show_in_diagnostics_and_cleanup_frees_t
         node.trigger_activate()
         rig.segment(CLEAR[0])
         with node.engine.worker.paused():
-            node.engine.segmenter.method.state["norm_set"].fill_(torch.nan)
+            node.engine.segmenter.adapter.method.state["norm_set"].fill_(torch.nan)
         assert len(np.unique(rig.segment(CLEAR[1])[0])) > 3
         status = rig.status("adaptation", lambda status: status["rollbacks"] == "1")
         assert (status["level"], status["text"]) == (WARN, "rolled back: non-finite values")
-        node.engine.segmenter.method.network.body.register_forward_hook(run_out_of_memory)
+        node.engine.segmenter.network.body.register_forward_hook(run_out_of_memory)
         assert all(rig.segment(rgb)[0].shape == (96, 160) for rgb in CLEAR[2:5])
         status = rig.status("adaptation", lambda status: status["adaptation"] == "failed")
         assert (status["level"], "alloc" in status["text"]) == (ERROR, True)
-        network = weakref.ref(node.engine.segmenter.method.network)
+        network = weakref.ref(node.engine.segmenter.network)
         node.trigger_deactivate()
         node.trigger_cleanup()
         assert network() is None

@@ -36,6 +36,7 @@ class Report(NamedTuple):
 
 class Adapter:
     learns = False
+    per_domain = False
     learns_from_repeats = True  # else only from keyframes
     frame_statistics = False
     teacher_status = "unused"
@@ -90,7 +91,9 @@ class Adapter:
 
     def predict(self, views: Sequence[View]) -> list[Prediction]:
         logits = self.logits(views, [self.unadapted] * len(views))
-        return [self.make_mask(each, view.mask_size, real=view.usable) for view, each in zip(views, logits, strict=True)]
+        return [
+            self.make_mask(each, view.mask_size, real=view.usable) for view, each in zip(views, logits, strict=True)
+        ]
 
     def logits(self, views: Sequence[View], params: Sequence[AdaptedParams]) -> list[Tensor]:
         """Neighbours of one size and with the same parameters are one batch, where that is faster."""
@@ -128,7 +131,9 @@ class Adapter:
 
     def network_in(self, domain: int) -> Callable[[Tensor], Tensor]:
         """From image to logits, as it stands in that domain."""
-        return partial(adapted_logits, self.network, norm_set=self.network.source, frame_statistics=self.frame_statistics)
+        return partial(
+            adapted_logits, self.network, norm_set=self.network.source, frame_statistics=self.frame_statistics
+        )
 
     def keep_only(self, domains: Collection[int]) -> None:
         """The others were merged or evicted."""

@@ -135,7 +135,9 @@ class InLine(Adapter):
                 if name not in state:
                     logging.getLogger("tta_ros").warning("The state file's '%s' is no longer in the method.", name)
                 elif array.shape != state[name].shape:
-                    raise StateError(f"'{name}' was saved as {array.shape}, but the method's is {(*state[name].shape,)}")
+                    raise StateError(
+                        f"'{name}' was saved as {array.shape}, but the method's is {(*state[name].shape,)}"
+                    )
                 else:
                     state[name] = torch.tensor(array)
             rows[key] = self.bank.pack(state)

@@ -15,7 +15,9 @@ class Lane:
         self._worker = Worker(name, NICENESS) if background else None
         self._stream = Stream(device, PATIENT)
 
-    def offer(self, camera: str, job: Callable[[Callable[[], None]], None], failed: Callable[[Exception], None]) -> None:
+    def offer(
+        self, camera: str, job: Callable[[Callable[[], None]], None], failed: Callable[[Exception], None]
+    ) -> None:
         """The job is given a function that waits for the device, to call before it hands any tensor on."""
 
         def run() -> None:

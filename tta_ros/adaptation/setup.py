@@ -35,7 +35,7 @@ BY_NAME: dict[str, type[Adapter] | type[Method]] = {
 
 @torch.inference_mode(False)  # callers wrap inference in it by habit, and it would rule out learning
 def build_adapter(
-    model: str | Path | nn.Module, settings: Settings, own_profiles: Mapping[str, str], *, background: bool
+    model: str | Path | nn.Module, settings: Settings, own_profiles: Mapping[str, str], *, background: bool = False
 ) -> Adapter:
     """`own_profiles` is by camera. The adapter keeps the one for all other cameras under the empty name."""
     kind = BY_NAME.get(settings.method) or load_method(Path(settings.method).expanduser())

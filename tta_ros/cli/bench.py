@@ -91,7 +91,7 @@ def _prepare(
     from tta_ros.calibration import calibrate
     from tta_ros.evaluation.full_size import write_random_model
     from tta_ros.frames.simulation import simulate
-    from tta_ros.methods.setup import place_network
+    from tta_ros.inference.device import place_network
 
     if model in NEW_MODELS and not Path(model).exists():
         write_random_model(model, folder)

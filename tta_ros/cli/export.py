@@ -29,11 +29,11 @@ def export(out: Path, state_file: Path | None, domain: str | None, overwrite: bo
     from tta_ros.export import export_onnx, open_domain, require_onnx
 
     require_onnx()
-    segmenter = open_domain(settings, state_file, domain)
-    card = segmenter.method.network.card
+    adapter, chosen = open_domain(settings, state_file, domain)
+    card = adapter.network.card
     size = card.fit(card.input_size, parse_size(settings.input_size))
-    error = export_onnx(segmenter, size, out)
-    figures = "".join(f", {name} {value:.2f}" for name, value in segmenter.method.report().items())
+    error = export_onnx(adapter, chosen, size, out)
+    figures = f", strength {adapter.report(chosen).strength:.2f}" if state_file else ""
     click.echo(
         f"Wrote {out} for {size[0]}x{size[1]}{figures}. onnxruntime's logits are within {error:.0e} of PyTorch's."
     )

@@ -65,7 +65,8 @@ def node(ros_arguments: tuple[str, ...]) -> None:
 
 
 for command in (
-    demo.demo, run.run, evaluate.evaluate, bench.bench, bag.bag, calibrate.calibrate, state.state,
+    demo.demo, run.run, evaluate.evaluate, bench.bench, bag.bag, calibrate.calibrate, calibrate.fit_head,
+    state.state,
     depot.train, depot.self_train, depot.add_classes, export.export,
 ):  # fmt: skip
     main.add_command(command)

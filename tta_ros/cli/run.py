@@ -1,6 +1,7 @@
 """tta-ros run"""
 
 import hashlib
+from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -37,20 +38,23 @@ def run(
     if read_only and not checksum:
         raise SettingError("--read-only needs a --state-file that exists")
     recording = open_recording(input, topic, split, checked.bit_depth)
-    with run_folder(out, overwrite, recording.names) as folder:
+    from tta_ros.state_file import StateFile
+
+    kept, writes = StateFile(state_file) if state_file else None, adapt and not read_only
+    with kept if kept and writes else nullcontext(), run_folder(out, overwrite, recording.names) as folder:
         from tta_ros.offline import segment_recording
         from tta_ros.segmenter import Segmenter
 
         segmenter = Segmenter(**settings)
         segmenter.adapt = adapt
-        if state_file and Path(state_file).expanduser().exists():
-            segmenter.load(state_file)
+        if kept:
+            kept.load(segmenter)
         frames = progress(recording.frames, recording.length)
         try:
             done, skipped = segment_recording(segmenter, frames, recording.rate, folder)
         finally:
-            if state_file and adapt and not read_only:
-                segmenter.save(state_file)
+            if kept and writes:
+                kept.write(segmenter.snapshot())
         state = {"state_file": state_file, "state_sha256": checksum, "adapt": adapt, "read_only": read_only}
         used = {"input": input, "topic": topic, "split": split, **asdict(checked), **state}
         write_json(folder / SETTINGS, {**used, "losses": recording.losses, "tta_ros": __version__})

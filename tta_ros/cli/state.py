@@ -16,7 +16,9 @@ from tta_ros.tables import format_table
 @click.option("--restore", metavar="WHEN", help="Go back to 'yesterday', a date, or a state that the history lists.")
 def state(file: Path, rename: tuple[str, ...], restore: str | None) -> None:
     """Show a state file's domains and history, rename domains, or go back to an earlier state."""
-    from tta_ros.domains.state import KIND, domains_in
+    from tta_ros.adaptation.auto.records import facts_in, report
+    from tta_ros.domains.records import domains_in
+    from tta_ros.domains.state import KIND
     from tta_ros.state_file import InUse, StateFile
     from tta_ros.storage import Stored
 
@@ -37,8 +39,13 @@ def state(file: Path, rename: tuple[str, ...], restore: str | None) -> None:
         click.echo("\n  ".join([f"Earlier states, in {kept.folder}:", *history]) + "\n")
     stored = Stored.read(kept.path, KIND)
     click.echo(f"method {stored.facts['method']}, weights {stored.model[:12]}\n")
-    rows = [[domain.name, domain.id, domain.keyframes, f"{domain.spread:.4f}"] for domain in domains_in(stored)]
+    heads, rows = ["domain", "id", "keyframes", "spread"], []
+    for domain in domains_in(stored):
+        rows.append([domain.name, domain.id, domain.keyframes, f"{domain.spread:.4f}"])
+        if stored.facts["method"] == "auto":
+            strength, reason, vote = report(facts_in(stored, domain.id))
+            rows[-1] += [f"{vote:.2f}", f"{strength:.2f}", reason]
     if rows:
-        click.echo(format_table([["domain", "id", "keyframes", "spread"], *rows]))
+        click.echo(format_table([[*heads, "vote", "strength", "why none"][: len(rows[0])], *rows]))
     else:
         click.echo("No domains yet.")

@@ -9,10 +9,10 @@ import torch.nn.functional as F
 from torch import nn
 
 from tta_ros.config import Settings, parse_size
+from tta_ros.inference.device import choose_device
 from tta_ros.methods.losses import entropy
 from tta_ros.models.loading import read_model
 from tta_ros.models.network import logits_of
-from tta_ros.inference.device import choose_device
 from tta_ros.segmenter import Segmenter
 
 

@@ -40,7 +40,9 @@ class MaskMaker:
             backends = self._backends if len(self._stages) < 4 else ()
             self._stages = dict([*self._stages.items()][:7])
             self._stages[size] = Stage("mask", partial(self._pack, size), backends)
-        voted = (vote.logits, torch.from_numpy(vote.maps).to(logits.device, non_blocking=True), vote.roles) if vote else ()
+        voted = (
+            (vote.logits, torch.from_numpy(vote.maps).to(logits.device, non_blocking=True), vote.roles) if vote else ()
+        )
         values = self._stages[size](logits, *voted, real=real).cpu().numpy()
         mask, coarse = np.split(values[:-1], [size[0] * size[1]])
         planes = coarse.reshape(-1, *(_finer(logits, vote.logits) if vote else logits.shape[2:]))

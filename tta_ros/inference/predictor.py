@@ -17,6 +17,8 @@ from tta_ros.inference.stage import GRAPHS, Backend, Stage
 from tta_ros.models.card import Size
 from tta_ros.models.network import Network
 
+OPENVINO_IS_FASTER = platform.machine() == "x86_64"
+
 
 class Predictor:
     """For the camera's thread. With `background`, slow builds leave that thread free, and eager serves meanwhile."""
@@ -64,5 +66,5 @@ def _wants_openvino(settings: Settings, device: torch.device) -> bool:
     possible = device.type == "cpu" and find_spec("openvino") is not None
     if settings.backend == "openvino" and not possible:
         raise SettingError("backend 'openvino' needs device 'cpu', and the library: pip install openvino")
-    by_default = possible and platform.machine() == "x86_64" and settings.compile != "on"
+    by_default = possible and OPENVINO_IS_FASTER and settings.compile != "on"
     return settings.backend == "openvino" or (settings.backend == "auto" and by_default)

@@ -40,7 +40,9 @@ class _Variant:
 
 
 class Stage:
-    def __init__(self, name: str, function: Function, backends: Sequence[Backend], state: Sequence[Tensor] = ()) -> None:
+    def __init__(
+        self, name: str, function: Function, backends: Sequence[Backend], state: Sequence[Tensor] = ()
+    ) -> None:
         """`backends` run from slowest to fastest. `state` is what the function may change in place."""
         self.name, self.backend = name, EAGER
         self._function, self._backends, self._state = function, list(backends), state

@@ -40,4 +40,6 @@ class Profile:
     @classmethod
     def load(cls, path: Path, network: Network) -> "Profile":
         file = Stored.read(path, KIND, network.fingerprint)
-        return cls(**{name: torch.tensor(file.arrays[name], device=network.source.device) for name in _ARRAYS}, file=file)
+        return cls(
+            **{name: torch.tensor(file.arrays[name], device=network.source.device) for name in _ARRAYS}, file=file
+        )

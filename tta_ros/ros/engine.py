@@ -1,28 +1,44 @@
 """All that exists between configuring and cleaning up: the model, its cameras and its memory."""
 
+import os
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticStatus
 from rclpy.node import Node
 
+from tta_ros.adaptation.worker import Worker
+from tta_ros.cameras import OWN_SETTINGS
 from tta_ros.config import NodeSettings, Settings, parse_names, split_list
+from tta_ros.errors import DeviceLostError
 from tta_ros.ros.camera import Camera
 from tta_ros.ros.health import ERROR, AdaptationHealth
 from tta_ros.ros.memory import Memory
-from tta_ros.ros.worker import Worker
 from tta_ros.segmenter import Segmenter
+
+DEVICE_LOST = 3  # the exit status
 
 
 class Engine:
     def __init__(self, node: Node, settings: Settings, options: NodeSettings, per_camera: dict[str, Any]) -> None:
-        self._per_camera = per_camera
-        self.segmenter = Segmenter(**asdict(settings))
+        self._node, self._per_camera = node, per_camera
+        own = {key: value for key, value in per_camera.items() if key.rpartition(".")[2] in OWN_SETTINGS}
+        self.segmenter = Segmenter(**asdict(settings), **own, background=True)
         self.worker = Worker()
-        self.worker.run(self.segmenter.warm_up)  # thread pools and allocators warm up per thread
+        # Thread pools and allocators warm up per thread. A vehicle would not wait for AOTInductor's minutes.
+        self.worker.run(partial(self.segmenter.warm_up, compiled=settings.compile != "on"))
         self.memory = Memory(options, self.segmenter, self.worker)
-        names = split_list(options.cameras) or [""]
-        self.cameras = [Camera(node, name, self.segmenter, self.worker) for name in names]
+        self.cameras = [
+            Camera(
+                node,
+                name,
+                self.segmenter,
+                per_camera.get(f"{name}.bit_depth", settings.bit_depth),
+                partial(self.worker.offer, name, partial(self._serve, name)),
+            )
+            for name in split_list(options.cameras) or [""]
+        ]
         self._health = AdaptationHealth(self.segmenter)
         self.apply(settings, options)
 
@@ -63,5 +79,23 @@ class Engine:
         self.stop()
         self.memory.close()
         self.worker.stop()
+        self.segmenter.close()
         for camera in self.cameras:
             camera.outputs.close()
+
+    def _serve(self, name: str) -> None:
+        """This camera's frame and, where a batch is faster, all others that wait."""
+        cameras = [camera for camera in self.cameras if camera.name == name or self.segmenter.batches]
+        frames = {camera: taken for camera in cameras if (taken := camera.take())}
+        try:
+            if frames:
+                results = self.segmenter.predict_batch([taken.frame for taken in frames.values()])
+                for (camera, taken), result in zip(frames.items(), results, strict=True):
+                    camera.publish(taken, result)
+                self.segmenter.learn()
+        except DeviceLostError as error:
+            self._node.get_logger().fatal(f"Ending, so as to be started again: {error}")
+            os._exit(DEVICE_LOST)  # nothing can be saved from the GPU, and an orderly exit could hang in its driver
+        except Exception as error:  # whatever it was, the next frame must be served
+            for camera in frames:
+                camera.failed(error)

@@ -8,9 +8,10 @@ from collections.abc import Iterable, Mapping
 from diagnostic_msgs.msg import DiagnosticStatus
 
 from tta_ros.ros.messages import status_message
-from tta_ros.segmenter import Segmenter
+from tta_ros.segmenter import Result, Segmenter
 
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
+LEVELS = {"ok": OK, "degraded": WARN, "unusable": ERROR}
 LINGER = 5.0  # seconds for which a passing fault stays on show
 WINDOW = 3.0  # seconds that rate and latency are taken over
 Problem = tuple[bytes, str]
@@ -63,7 +64,7 @@ class AdaptationHealth:
             self._recent.fault("rollbacks", WARN, f"rolled back: {guard.last_rollback}")
         if segmenter.learner_fault:
             state, problems = "failed", [*problems, (ERROR, f"learning stopped: {segmenter.learner_fault}")]
-        elif not (segmenter.adapt and segmenter.method.steps):
+        elif not (segmenter.adapt and segmenter.adapter.learns):
             state = "off"
         else:
             state = "paced" if postponed > self._postponed else "on"
@@ -75,9 +76,18 @@ class AdaptationHealth:
             "steps": segmenter.steps,
             "postponed": postponed,
             "rollbacks": guard.rollbacks,
+            "teacher": (teacher := segmenter.adapter.teacher_status),
+            "backend": segmenter.backends["network"],
+            **{f"{stage}_backend": name for stage, name in segmenter.backends.items() if stage != "network"},
         }
+        if teacher.startswith("none") and segmenter.settings.teacher != "auto":
+            problems = [*problems, (WARN, f"the teacher is {teacher}")]
         fine = "learning less, to hold the target rate" if state == "paced" else f"adaptation is {state}"
         return summarise(name, [*problems, *self._recent.problems()], fine, values)
+
+
+def quality_figures(result: Result) -> dict[str, object]:
+    return {"status": result.status, "reason": result.reason, "expected_error": result.expected_error}
 
 
 def summarise(name: str, problems: Iterable[Problem], fine: str, values: Mapping[str, object]) -> DiagnosticStatus:

@@ -4,9 +4,9 @@ import logging
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+from tta_ros.adaptation.worker import Worker
 from tta_ros.config import NodeSettings
 from tta_ros.errors import StateError
-from tta_ros.ros.worker import Worker
 from tta_ros.segmenter import Segmenter
 from tta_ros.state_file import InUse, StateFile
 

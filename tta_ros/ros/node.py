@@ -129,7 +129,7 @@ class SegmentationNode(LifecycleNode):
     def _on_set_adaptation(self, request: Any, response: Any) -> Any:
         result = self.set_parameters_atomically([Parameter("adapt", value=request.data)])
         if self.engine and request.data:
-            self.engine.segmenter.learner_fault = ""  # asked again, it tries again
+            self.engine.segmenter.adapter.fault = ""  # asked again, it tries again
         state = f"adaptation is {'on' if request.data else 'off'}"
         return SetBool.Response(success=result.successful, message=result.reason or state)
 

@@ -9,6 +9,7 @@ from std_msgs.msg import Header, String
 from tta_ros.classes import Classes
 from tta_ros.frames.drawing import overlay
 from tta_ros.ros import qos
+from tta_ros.ros.health import LEVELS, quality_figures
 from tta_ros.ros.messages import image_message, status_message
 from tta_ros.segmenter import Result
 
@@ -18,7 +19,8 @@ class Outputs:
         self._node, self._classes = node, classes
         images = ("mask", "confidence", "overlay", "color_mask")
         self._publishers = {name: node.create_publisher(Image, prefix + name, qos.STREAM) for name in images}
-        self._publishers["domain"] = node.create_publisher(DiagnosticArray, prefix + "domain", qos.EVENTS)
+        for name in ("domain", "quality"):
+            self._publishers[name] = node.create_publisher(DiagnosticArray, prefix + name, qos.EVENTS)
         self._publishers["domain_name"] = node.create_publisher(String, prefix + "domain_name", qos.LATCHED)
         self._announce_classes(prefix + "label_info")
         self.domain_name: str | None = None
@@ -27,7 +29,10 @@ class Outputs:
         self._publishers["mask"].publish(image_message(result.mask, header))
 
     def publish_rest(self, result: Result, rgb: np.ndarray, header: Header) -> None:
+        quality = status_message("quality", LEVELS[result.status], result.reason or "ok", quality_figures(result))
+        self._publishers["quality"].publish(DiagnosticArray(header=header, status=[quality]))
         values = {"id": result.domain, "name": result.domain_name, "distance": result.distance}
+        values["condition"] = result.condition
         status = status_message("domain", DiagnosticStatus.OK, result.domain_name, values)
         self._publishers["domain"].publish(DiagnosticArray(header=header, status=[status]))
         if result.domain_name != self.domain_name:
@@ -35,7 +40,7 @@ class Outputs:
             self._publishers["domain_name"].publish(String(data=result.domain_name))
         pictures = {
             "confidence": lambda: result.confidence,
-            "overlay": lambda: overlay(rgb, result.mask, self._classes, result.domain_name),
+            "overlay": lambda: overlay(rgb, result.mask, self._classes, result.caption),
             "color_mask": lambda: self._classes.paint(result.mask),
         }
         for name, make in pictures.items():

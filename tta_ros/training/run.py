@@ -15,12 +15,12 @@ from tta_ros.config import Settings, Training, parse_size
 from tta_ros.files import refuse_existing, write_json
 from tta_ros.frames.datasets import Sample, open_samples
 from tta_ros.frames.sources import open_recording
+from tta_ros.inference.device import choose_precision, keep_freed_memory
 from tta_ros.models.body import Body
 from tta_ros.models.card import Card
 from tta_ros.models.loading import PROFILE_FILE
 from tta_ros.models.making import save_model
 from tta_ros.models.weights import fingerprint
-from tta_ros.inference.device import choose_precision, keep_freed_memory
 from tta_ros.segmenter import Segmenter
 from tta_ros.training import exemplars, loop, report
 from tta_ros.training.checkpoint import Checkpoint
@@ -108,7 +108,7 @@ class TrainingRun:
             Segmenter(**asdict(replace(self.settings, model=str(folder), method="frozen")))
             for folder in (before, after)
         ]
-        network = models[1].method.network
+        network = models[1].network
         frames = (rgb for rgb, _ in clear.spread(report.SAMPLE))
         calibrate(network, frames, self.input_size).save(after / PROFILE_FILE, network)
         sections = {"Predictions on the training frames": report.movement(models, watched, source_shares)}

@@ -1,17 +1,13 @@
 """`auto` on the camera's thread: it serves what the learner has published, and hands it keyframes."""
 
-import logging
 import math
 import time
-from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import cv2
 import numpy as np
-import torch
 from torch import Tensor
 
 from tta_ros.adaptation.adapter import Adapter, Report
@@ -19,7 +15,7 @@ from tta_ros.adaptation.auto import records, sources
 from tta_ros.adaptation.auto.learner import Keyframe, Learner
 from tta_ros.adaptation.auto.state import DomainState
 from tta_ros.adaptation.auto.store import DomainStore, Served
-from tta_ros.adaptation.auto.voting import Voter
+from tta_ros.adaptation.auto.voting import LOADING, Voter
 from tta_ros.adaptation.lane import Lane
 from tta_ros.adaptation.view import View
 from tta_ros.config import Settings
@@ -32,6 +28,7 @@ from tta_ros.storage import Stored
 
 class Auto(Adapter):
     learns = True
+    per_domain = True
     learns_from_repeats = False
 
     def __init__(
@@ -52,7 +49,9 @@ class Auto(Adapter):
         return self.voter.consult(view)
 
     def can_learn_from(self, view: View) -> bool:
-        return self.voter.teacher is None or view.opinion is not None or view.glance_due
+        if self.voter.teacher:
+            return view.opinion is not None or view.glance_due
+        return self.voter.status != LOADING  # the second judge would undo what the teacher had decided
 
     def predict(self, views: Sequence[View]) -> list[Prediction]:
         served = [Served(self.store, view.domain.id, self.store.states.get(view.domain.id)) for view in views]
@@ -137,7 +136,9 @@ class Auto(Adapter):
             domain, states = keyframe.view.domain, store.states
             before = states.get(domain.id)
             start = before or (states[domain.parent].inherited() if domain.parent in states else self._fresh)
-            source = sources.choose(self.profiles.get(domain.source), domain.id, start, {i: states[i] for i in siblings if i in states})
+            source = sources.choose(
+                self.profiles.get(domain.source), domain.id, start, {i: states[i] for i in siblings if i in states}
+            )
             state, work = learner.learn(start, source, keyframe)
             sound = state.is_finite()
             wait_for_device()

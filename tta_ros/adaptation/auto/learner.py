@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import cv2
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -57,7 +56,9 @@ class Learner:
         if keyframe.teacher and state.params.vote_share and not is_settled(state):
             work += self._teach(state, source, keyframe, unlearned)
         if work:
-            params = self.renormaliser.params(state, source, state.strength, state.learned if state.uses_learned else None)
+            params = self.renormaliser.params(
+                state, source, state.strength, state.learned if state.uses_learned else None
+            )
             state.params = replace(params, vote_share=state.params.vote_share)
         return state, work
 
@@ -84,13 +85,17 @@ class Learner:
                 logits[strength] = _coarse(full if strength == 1 else self._run(view.image, params), view)
         assert keyframe.teacher and keyframe.teacher_logits is not None
         with_learned = self.renormaliser.params(state, source, state.strength, state.learned)
-        learned = _coarse(self._run(view.image, with_learned), view) if state.optimiser["steps"] else logits[state.strength]
+        learned = (
+            _coarse(self._run(view.image, with_learned), view) if state.optimiser["steps"] else logits[state.strength]
+        )
         teacher = _labels(_coarse(keyframe.teacher_logits, view))
         frozen = _labels(logits[0.0])
         unknown = keyframe.teacher.roles[frozen, 1]
         reference = torch.where(unknown > 0, frozen, teacher)
         classes = len(self._network.classes)
-        overlaps = torch.stack([judge.overlap(_labels(each), reference, visible, classes) for each in (*logits.values(), learned)])
+        overlaps = torch.stack(
+            [judge.overlap(_labels(each), reference, visible, classes) for each in (*logits.values(), learned)]
+        )
         state.overlaps = torch.lerp(state.overlaps, overlaps, rate)
         scores = judge.agreement(state.overlaps)
         state.strength = judge.choose_strength(scores[:-1], state.strength)
@@ -103,7 +108,9 @@ class Learner:
         size = (round(c.SECOND_VIEW * keyframe.teacher_size[0]), round(c.SECOND_VIEW * keyframe.teacher_size[1]))
         theirs = _labels(_coarse(keyframe.teacher(cv2.flip(view.rgb, 1), size).logits.flip(3), view))
         known = visible * (1 - unknown)
-        unrest = torch.stack([judge.overlap(second, _labels(unlearned), known, classes), judge.overlap(theirs, teacher, known, classes)])
+        unrest = torch.stack(
+            [judge.overlap(second, _labels(unlearned), known, classes), judge.overlap(theirs, teacher, known, classes)]
+        )
         state.unrest = torch.lerp(state.unrest, unrest, rate)
         state.params = replace(state.params, vote_share=judge.vote_share(state.unrest))
         return unlearned

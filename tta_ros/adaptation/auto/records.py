@@ -20,7 +20,9 @@ from tta_ros.storage import Stored
 
 
 def describe(states: Mapping[int, DomainState]) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    arrays = {f"set/{id_}/{key}": array for id_, state in states.items() for key, array in state.describe_arrays().items()}
+    arrays = {
+        f"set/{id_}/{key}": array for id_, state in states.items() for key, array in state.describe_arrays().items()
+    }
     return {"states": {str(id_): state.describe_facts() for id_, state in states.items()}}, arrays
 
 
@@ -67,12 +69,16 @@ def _facts_of_format_1(arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
     return facts | {"strength": float(arrays.get("strength", 0))}
 
 
-def _from_format_1(stored: Stored, arrays: dict[str, np.ndarray], network: Network, profile: Profile | None) -> DomainState:
-    """It held no finished parameters, and its strength scaled what was learned too. Its judge's findings mean nothing now."""
+def _from_format_1(
+    stored: Stored, arrays: dict[str, np.ndarray], network: Network, profile: Profile | None
+) -> DomainState:
+    """It held no finished parameters, and its strength scaled what was learned too."""
     facts = _facts_of_format_1(arrays)
     state = DomainState.fresh(network).restored(facts, arrays)
     if shared := stored.under("shared/"):
-        clear = Statistics(*(torch.tensor(shared[key], device=network.source.device) for key in ("moments", "products")))
+        clear = Statistics(
+            *(torch.tensor(shared[key], device=network.source.device) for key in ("moments", "products"))
+        )
         source = Source(f"{PSEUDO_SOURCE}{int(shared['id'])}", clear)
     else:
         name = stored.facts.get("profile") or (profile.fingerprint if profile else "unknown")

@@ -10,7 +10,9 @@ from tta_ros.models.profile import Profile
 PSEUDO_SOURCE = "domain "
 
 
-def choose(profile: Profile | None, domain: int, state: DomainState, siblings: Mapping[int, DomainState]) -> Source | None:
+def choose(
+    profile: Profile | None, domain: int, state: DomainState, siblings: Mapping[int, DomainState]
+) -> Source | None:
     """The pseudo-source is the domain that the frozen network reads best. That one itself has no source."""
     if profile:
         return Source(profile.fingerprint, Statistics(profile.moments, profile.products))

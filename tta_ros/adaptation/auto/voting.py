@@ -23,7 +23,7 @@ from tta_ros.teacher import flow
 from tta_ros.teacher.backbone import size_beside
 from tta_ros.teacher.teacher import Teacher, load_teacher
 
-LOADING, ON = "loading", "on"
+LOADING, ON, OFF = "loading", "on", "off"
 
 
 class Voter:
@@ -33,7 +33,7 @@ class Voter:
         self._network, self._settings, self._background = network, settings, background
         self._chosen_size = parse_size(settings.teacher_size)
         self.teacher: Teacher | None = None
-        self.status = LOADING
+        self.status, self._has_seen_frames = LOADING, False
         self._lane = Lane("teacher", network.source.device, background=background)
         self._loaded = future_of(partial(self._load, profiles), background=background)
         if not background:
@@ -46,6 +46,9 @@ class Voter:
     def consult(self, view: View) -> Mapping[str, float]:
         """A still waits for the teacher. Video goes on with what it last said."""
         teacher, glances = self.teacher, self._cameras[view.camera]
+        if self.status == OFF and not self._has_seen_frames:
+            logging.getLogger("tta_ros").warning("The teacher is off: auto gains little in real weather without it.")
+        self._has_seen_frames = True
         if not (teacher and view.usable):
             return {}
         if glances.is_still(view, first=not self._background):
@@ -97,8 +100,7 @@ class Voter:
     def _load(self, profiles: Mapping[str, Profile]) -> None:
         name = self._settings.teacher
         if name == "off":
-            self.status = "off"
-            logging.getLogger("tta_ros").warning("The teacher is off: auto gains little in real weather without it.")
+            self.status = OFF
             return
         try:
             self.teacher = load_teacher(name, self._network, [each.file for each in profiles.values() if each.file])
@@ -112,4 +114,6 @@ class Voter:
         raise_if_lost(self._network.source.device)
         reason = str(error) if isinstance(error, TtaError) else f"{type(error).__name__}: {first_line(error)}"
         self.teacher, self.status = None, f"none: {reason}"
-        logging.getLogger("tta_ros").warning("Going on without a teacher, so auto gains little in real weather: %s", reason)
+        logging.getLogger("tta_ros").warning(
+            "Going on without a teacher, so auto gains little in real weather: %s", reason
+        )

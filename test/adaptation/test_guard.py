@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -5,7 +7,7 @@ from helpers import frames, tiny_model, tiny_segmenter
 
 from tta_ros import Segmenter
 from tta_ros.errors import ModelError
-from tta_ros.methods.guard import STEPS_BETWEEN_MARKS
+from tta_ros.domains.bank import STEPS_BETWEEN_MARKS
 
 CLEAR = frames("clear")
 
@@ -19,11 +21,11 @@ def test_a_damaged_domain_rolls_back_to_its_last_good_state(damage, reason):
     segmenter = tiny_segmenter("compound", learning_rate=0.003)
     for _ in range(STEPS_BETWEEN_MARKS):
         segmenter(CLEAR[0])
-    good, mask = segmenter.method.bank.working.clone(), segmenter.predict(CLEAR[0]).mask
-    damage(segmenter.method.state)
+    good, mask = segmenter.adapter.method.bank.working.clone(), segmenter.predict(CLEAR[0]).mask
+    damage(segmenter.adapter.method.state)
     assert np.array_equal(segmenter.predict(CLEAR[0]).mask, mask)
-    assert segmenter.method.bank.working.equal(good)
-    assert not good.equal(segmenter.method.bank.initial)
+    assert segmenter.adapter.method.bank.working.equal(good)
+    assert not good.equal(segmenter.adapter.method.bank.initial)
     assert (segmenter.guard.rollbacks, reason in segmenter.guard.last_rollback) == (1, True)
 
 
@@ -72,8 +74,22 @@ def test_a_parked_or_covered_camera_teaches_nothing_and_opens_nothing(tiny_profi
     for rgb in CLEAR:
         segmenter(rgb)
     segmenter(CLEAR[0])
-    steps, state = segmenter.steps, segmenter.method.bank.working.clone()
+    steps, state = segmenter.steps, segmenter.adapter.store.states[0]
     for base in [CLEAR[0]] * 150 + [np.full_like(CLEAR[0], level) for level in (0, 12, 255) for _ in range(20)]:
         assert segmenter((base + random.normal(0, 2, base.shape)).clip(0, 255).astype(np.uint8)).domain == 0
     assert (segmenter.steps, segmenter.domains) == (steps, {0: "clear"})
-    assert segmenter.method.bank.working.equal(state)
+    assert segmenter.adapter.store.states[0] is state
+
+
+@pytest.mark.parametrize(("value", "reason"), [(torch.nan, "non-finite"), (1e3, "collapsed")])
+def test_auto_goes_back_to_the_last_parameters_that_made_a_sound_mask(tiny_profile, value, reason):
+    segmenter = tiny_segmenter(profile=tiny_profile)
+    for rgb in CLEAR[:5]:
+        segmenter(rgb)
+    store, mask = segmenter.adapter.store, segmenter.predict(rgb).mask
+    good = store.states[0]
+    shifts = torch.tensor([[0], [value]])
+    store.publish(0, replace(good, params=replace(good.params, norm_set=good.params.norm_set + shifts), strength=1), after=good)
+    assert np.array_equal(segmenter.predict(rgb).mask, mask)
+    assert store.states[0] is good
+    assert (segmenter.guard.rollbacks, reason in segmenter.guard.last_rollback) == (1, True)

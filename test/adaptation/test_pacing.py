@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tta_ros.runtime.pacing import SAVINGS, Pacer
+from tta_ros.adaptation.pacing import SAVINGS, Pacer
 
 
 def play(pacer, frame, lesson, count=2000):

@@ -44,7 +44,7 @@ def model(request, tmp_path_factory):
         return "starter"
     folder = save_tiny_segformer(tmp_path_factory.mktemp("segformer"))
     if request.param == "segformer":
-        network = Segmenter(folder, "frozen").method.network
+        network = Segmenter(folder, "frozen").network
         calibrate(network, frames("clear", 2)).save(folder / "profile.safetensors", network)
     return folder
 
@@ -52,18 +52,18 @@ def model(request, tmp_path_factory):
 @pytest.mark.parametrize("method", METHODS)
 def test_every_stage_has_fixed_shapes_and_no_host_reads(model, method):
     segmenter = Segmenter(model, method, "cpu", pseudo_labels="calibrate,ensemble,balance")
-    pipeline, tapes = Pipeline(segmenter.method, (64, 48), (64, 48)), []
-    addresses = {name: tensor.data_ptr() for name, tensor in segmenter.method.state.items()}
+    pipeline, tapes = Pipeline(segmenter.adapter.method, (64, 48), (64, 48)), []
+    addresses = {name: tensor.data_ptr() for name, tensor in segmenter.adapter.method.state.items()}
     run_stages(pipeline)
     for key, condition in enumerate(("night", "snow")):
-        segmenter.method.bank.select(key)
+        segmenter.adapter.method.bank.select(key)
         pipeline.look(frames(condition, 1)[0])
         with Tape() as tape:
             run_stages(pipeline)
         tapes.append(tape.calls)
     assert len(tapes[0]) > 100
     assert tapes[0] == tapes[1]
-    assert addresses == {name: tensor.data_ptr() for name, tensor in segmenter.method.state.items()}
+    assert addresses == {name: tensor.data_ptr() for name, tensor in segmenter.adapter.method.state.items()}
 
 
 @pytest.mark.parametrize("step", [lambda x: x.sum().item(), lambda x: x[x > 0], lambda x: x * torch.tensor([2.0])])
