@@ -76,10 +76,10 @@ def test_the_bank_stays_within_its_cap_with_distinct_ids_and_names(bursts, capac
 
 def test_the_simulated_conditions_get_a_steady_and_readable_label():
     segmenter = Segmenter(method="frozen", input_size=(256, 144))
-    names = {"clear": "clear", "fog": "hazy", "night": "dark", "snow": "noisy"}
+    names = {"clear": "clear", "fog": "fog", "night": "night", "snow": "noise"}
     for first_round in (True, False):
         for condition, name in names.items():
             results = [segmenter(rgb) for rgb in frames(condition, 8, size=(480, 272))]
             assert {result.domain_name for result in results[first_round:]} == {name}
     glare = frames("clear", 1, size=(480, 272))[0].clip(0, 145) + 110
-    assert [segmenter(glare).domain_name for _ in range(2)][-1] == "bright"
+    assert [segmenter(glare).domain_name for _ in range(2)][-1] == "glare"
