@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 import torch
 import transformers
@@ -6,9 +5,9 @@ from helpers import TINY_SEGFORMER
 
 from tta_ros.classes import Classes
 from tta_ros.errors import ModelError
-from tta_ros.models.layouts import from_nvlabs
 from tta_ros.models.loading import load_network
 from tta_ros.models.making import change_classes, new_model
+from tta_ros.models.nvlabs import from_nvlabs
 from tta_ros.models.segformer import SegFormer
 
 
@@ -48,15 +47,13 @@ def test_nvlabs_segformer_loads_with_each_tensor_in_its_place(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("key", "name"),
-    [("backbone.layers.0.0.projection.weight", "mmsegmentation's SegFormer.*NVlabs"), ("x", "unknown.*nn.Module"),
-     ("decode_head.conv_seg.weight", "mmsegmentation's, .*tta-ros train"),
-     ("module.classifier.classifier.3.weight", "DeepLabV3Plus-Pytorch.*tta-ros train")],
+    ("key", "way"),
+    [("x", "unknown checkpoint layout.*build"), ("decode_head.conv_seg.weight", "unknown checkpoint layout.*build"),
+     ("segmentation_head.0.weight", "Say which, in its card"), ("classifier.aspp.x", "ResNet or MobileNetV2.*build")],
 )  # fmt: skip
-def test_other_layouts_are_named_with_the_way_to_go(tmp_path, key, name):
-    score = np.float64(0.76) if torch.__version__ >= "2.6" else 0.76
-    torch.save({"model_state": {key: torch.ones(1)}, "best_score": score}, tmp_path / "best.pth")
-    with pytest.raises(ModelError, match=name):
+def test_other_layouts_are_refused_with_the_way_to_go(tmp_path, key, way):
+    torch.save({"model_state": {key: torch.ones(2, 2)}}, tmp_path / "best.pth")
+    with pytest.raises(ModelError, match=way):
         load_network(tmp_path / "best.pth")
 
 

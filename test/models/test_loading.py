@@ -5,7 +5,7 @@ import pytest
 import segmentation_models_pytorch as smp
 import torch
 import torch.nn.functional as F
-from helpers import TINY_SEGFORMER, frames, tiny_model
+from helpers import TINY_SEGFORMER, frames, save_tiny_segformer, tiny_model
 from safetensors.torch import load_file, save_file
 from torchvision.models.segmentation import deeplabv3_mobilenet_v3_large, deeplabv3_resnet50
 from transformers import SegformerConfig, SegformerForSemanticSegmentation
@@ -123,21 +123,6 @@ def test_the_hub_layout_loads_without_its_config(folder, tmp_path_factory):
     assert load_network(alone)[0](IMAGE).equal(load_network(folder)[0](IMAGE))
 
 
-def test_a_hub_id_loads_from_the_hub_cache(folder, tmp_path_factory, monkeypatch):
-    from huggingface_hub import constants
-
-    cache, commit = tmp_path_factory.mktemp("hub"), "0" * 40
-    for name in ("refs", "snapshots"):
-        (cache / "models--acme--roads" / name).mkdir(parents=True)
-    (cache / "models--acme--roads/refs/main").write_text(commit)
-    (cache / "models--acme--roads/snapshots" / commit).symlink_to(folder)
-    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(cache))
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
-    assert load_network("acme/roads")[0].fingerprint == load_network(folder)[0].fingerprint
-    with pytest.raises(ModelError, match="could not be downloaded"):
-        load_network("acme/rivers")
-
-
 def test_a_module_is_copied_and_never_changed():
     model = tiny_model().train()
     before = {key: value.clone() for key, value in model.state_dict().items()}
@@ -168,3 +153,11 @@ def test_the_starter_is_small_and_complete():
     assert sum(path.stat().st_size for path in STARTER.iterdir()) <= 25e6
     assert "non-commercial" in (STARTER / "README.md").read_text()
     assert Segmenter().method.profile is not None
+
+
+def test_a_folder_named_starter_wins_once_it_holds_a_model(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "starter").mkdir()
+    assert load_network("starter")[1] == STARTER / "profile.safetensors"
+    save_tiny_segformer(tmp_path / "starter")
+    assert load_network("starter")[0].fingerprint == load_network(tmp_path / "starter")[0].fingerprint

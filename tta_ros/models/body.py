@@ -17,19 +17,25 @@ class Body(nn.Module):
     """Wraps a library's `model`. It gives the logits before their last enlargement, where losses cost far less."""
 
     model: Any
-    classifier_name: str
+    classifier_names: tuple[str, ...]
     card = Card()  # what the family needs of its input
 
     @property
     def classifier(self) -> Any:
-        """The last convolution, with one output for each class."""
-        return self.model.get_submodule(self.classifier_name)
+        """The last layer with weights."""
+        return self.model.get_submodule(self.classifier_names[0])
+
+    @property
+    def classifiers(self) -> list[Any]:
+        """The last convolutions, with one output for each class. Where there are several, the logits are their sum."""
+        return [self.model.get_submodule(name) for name in self.classifier_names]
 
     def describe(self, classes: Sequence[str]) -> dict[str, Any]:
-        """The library's own config.json."""
+        """Its config.json: what building it again takes, beyond the tensors."""
         return {}
 
     def save(self, folder: Path, classes: Sequence[str]) -> None:
-        weights = {key: value.cpu().contiguous() for key, value in self.model.state_dict().items()}
+        # Copies, since safetensors refuses tensors that share memory.
+        weights = {key: value.cpu().contiguous().clone() for key, value in self.model.state_dict().items()}
         save_file(weights, folder / WEIGHTS_FILE)
         (folder / CONFIG_FILE).write_text(json.dumps(self.describe(classes), indent=2))

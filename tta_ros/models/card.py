@@ -1,16 +1,20 @@
 """What travels with a model's weights: its classes and its preprocessing."""
 
 import json
+import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+import torch
 
 from tta_ros.classes import IGNORE, Classes
 from tta_ros.errors import ModelError, unknown
 
 Size = tuple[int, int]  # width, height
 CARD_FILE = "tta_ros.json"
-_KEYS = ("classes", "colours", "mean", "std", "input_size")
+SMALL = 64  # the least side that a frame is fitted to
+_KEYS = ("classes", "colours", "mean", "std", "input_size", "multiple", "architecture")
 
 
 @dataclass(frozen=True)
@@ -21,16 +25,22 @@ class Card:
     input_size: Size = (1024, 544)  # frames with more pixels than this are scaled down to as many
     multiple: int = 1  # what the network needs its sides to divide by
     align_corners: bool = False  # how it was trained to enlarge its logits
+    least_side: int = 1  # below which it fails
+    only_size: Size | None = None  # of a network that takes no other
 
     def fit(self, frame: Size, chosen: Size | None) -> Size:
         """The size that the network sees: the user's choice, or the frame's shape within the model's budget."""
         if chosen is None:
             scale = min(1.0, (self.input_size[0] * self.input_size[1] / (frame[0] * frame[1])) ** 0.5)
-            step = max(self.multiple, 16)
-            width, height = (max(64, int(side * scale / step + 0.5) * step) for side in frame)
-        else:
-            width, height = (-(-side // self.multiple) * self.multiple for side in chosen)
-        return width, height
+            step = self.multiple * -(-16 // self.multiple)
+            width, height = (max(SMALL, int(side * scale / step + 0.5) * step) for side in frame)
+            chosen = width, height
+        width, height = (-(-max(side, self.least_side) // self.multiple) * self.multiple for side in chosen)
+        return self.only_size or (width, height)
+
+    def blank_image(self) -> torch.Tensor:
+        """A small one that the network takes."""
+        return torch.zeros(1, 3, *self.fit((SMALL, SMALL), None)[::-1])
 
     def classes_for(self, count: int) -> Classes:
         """For a model with this many outputs."""
@@ -51,56 +61,75 @@ def read_json(path: Path) -> dict[str, Any]:
     return content
 
 
-def with_hub_files(card: Card, config: dict[str, Any], preprocessor: dict[str, Any]) -> Card:
-    """Take what transformers keeps in config.json and preprocessor_config.json."""
-    names = [name for _, name in sorted(config.get("id2label", {}).items(), key=lambda item: int(item[0]))]
-    if names and not names[0].startswith("LABEL_"):
-        card = replace(card, classes=Classes.named(names))
-    if not preprocessor.get("do_normalize", True):
-        card = replace(card, mean=(0, 0, 0), std=(1, 1, 1))
-    elif "image_mean" in preprocessor:
-        card = replace(card, mean=tuple(preprocessor["image_mean"]), std=tuple(preprocessor["image_std"]))
-    size = preprocessor.get("size", {})
-    if isinstance(size, int):
-        return replace(card, input_size=(size, size))
-    return replace(card, input_size=(size["width"], size["height"])) if "width" in size else card
+def read_card_file(path: Path) -> dict[str, Any]:
+    """Its keys that have a value. A model needs no card."""
+    stored = read_json(path) if path.exists() else {}
+    for key in stored.keys() - _KEYS:
+        raise ModelError(f"{path}: {unknown('key', key, _KEYS)}")
+    stored = {key: value for key, value in stored.items() if value is not None}
+    if not isinstance(stored.get("architecture", {}), dict):
+        raise ModelError(
+            f"""{path}: 'architecture' needs an object, as in {{"arch": "Unet", "encoder_name": "resnet34"}}"""
+        )
+    return stored
 
 
 def write_card_file(card: Card, path: Path) -> None:
     assert card.classes
-    values = (card.classes.names, card.classes.colours, card.mean, card.std, card.input_size)
-    lines = (f'  "{key}": {json.dumps(value)}' for key, value in zip(_KEYS, values, strict=True))
+    stored = {"classes": card.classes.names, "colours": card.classes.colours, "mean": card.mean, "std": card.std}
+    stored |= {"input_size": card.only_size or card.input_size, "multiple": card.multiple}
+    lines = (f'  "{key}": {json.dumps(value)}' for key, value in stored.items())
     path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
-def with_card_file(card: Card, path: Path) -> Card:
-    if not path.exists():
-        return card
-    stored = read_json(path)
-    for key in stored.keys() - _KEYS:
-        raise ModelError(f"{path}: {unknown('key', key, _KEYS)}")
+def with_keys(card: Card, stored: dict[str, Any], origin: Path | str) -> Card:
+    """The card, overridden by a card file's keys."""
+    changes: dict[str, Any] = {}
+    try:
+        if "classes" in stored:
+            changes["classes"] = _classes(stored["classes"])
+        if "colours" in stored:
+            changes["classes"] = _coloured(changes.get("classes", card.classes), stored["colours"])
+        for key, low in (("mean", 0), ("std", 0.001)):
+            if key in stored:
+                changes[key] = _numbers(key, per_channel(stored[key]), 3, low, 1)
+        if "input_size" in stored:
+            changes["input_size"] = tuple(map(round, _numbers("input_size", stored["input_size"], 2, 32, 8192)))
+        if "multiple" in stored:
+            if stored["multiple"] not in range(1, 513):
+                raise ValueError(f"'multiple' needs a whole number from 1 to 512, not {stored['multiple']}")
+            changes["multiple"] = math.lcm(int(stored["multiple"]), card.multiple)
+    except ValueError as error:
+        raise ModelError(f"{origin}: {error}") from error
+    return replace(card, **changes)
 
-    def numbers(key: str, values: Any, count: int, low: float, high: float) -> tuple[Any, ...]:
-        fits = isinstance(values, list | tuple) and len(values) == count
-        if not fits or not all(isinstance(value, int | float) and low <= value <= high for value in values):
-            raise ModelError(f"{path}: '{key}' needs {count} numbers from {low} to {high}, not {values}")
-        return tuple(values)
 
-    classes = card.classes
-    if "classes" in stored:
-        names = stored["classes"]
-        if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
-            raise ModelError(f"{path}: 'classes' needs a list of names")
-        classes = Classes.named(names)
-    if "colours" in stored:
-        if classes is None or not isinstance(stored["colours"], list) or len(stored["colours"]) != len(classes):
-            raise ModelError(f"{path}: 'colours' needs one entry for each of 'classes'")
-        classes = replace(classes, colours=tuple(numbers("colours", rgb, 3, 0, IGNORE) for rgb in stored["colours"]))
-    width, height = numbers("input_size", stored.get("input_size", card.input_size), 2, 32, 8192)
-    return replace(
-        card,
-        classes=classes,
-        mean=numbers("mean", stored.get("mean", card.mean), 3, 0, 1),
-        std=numbers("std", stored.get("std", card.std), 3, 0.001, 1),
-        input_size=(round(width), round(height)),
-    )
+def per_channel(values: Any) -> Any:
+    """One number stands for all three channels."""
+    values = list(values) if isinstance(values, list | tuple) else [values]
+    return values * 3 if len(values) == 1 else values
+
+
+def are_numbers(values: Any, count: int, low: float, high: float) -> bool:
+    fits = isinstance(values, list | tuple) and len(values) == count
+    return fits and all(type(value) in (int, float) and low <= value <= high for value in values)
+
+
+def _numbers(key: str, values: Any, count: int, low: float, high: float) -> tuple[Any, ...]:
+    if not are_numbers(values, count, low, high):
+        raise ValueError(f"'{key}' needs {count} numbers from {low} to {high}, not {values}")
+    return tuple(values)
+
+
+def _classes(names: Any) -> Classes:
+    if not isinstance(names, list | tuple) or not names or not all(isinstance(name, str) for name in names):
+        raise ValueError("'classes' needs a list of names")
+    return Classes.named(names)
+
+
+def _coloured(classes: Classes | None, colours: Any) -> Classes:
+    if classes is None or not isinstance(colours, list | tuple) or len(colours) != len(classes):
+        raise ValueError("'colours' needs one entry for each of 'classes'")
+    colours = [_numbers("colours", rgb, 3, 0, 255) for rgb in colours]
+    scale = 255 if max(map(max, colours)) <= 1 else 1  # nobody means a palette of blacks
+    return replace(classes, colours=tuple(tuple(round(scale * value) for value in rgb) for rgb in colours))

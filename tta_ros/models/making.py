@@ -11,9 +11,9 @@ from torch import nn
 from tta_ros.classes import Classes
 from tta_ros.models.body import Body
 from tta_ros.models.card import CARD_FILE, Card, write_card_file
-from tta_ros.models.deeplab import SmpModel
 from tta_ros.models.loading import read_checkpoint
 from tta_ros.models.segformer import SegFormer
+from tta_ros.models.smp_models import SmpModel
 
 UNLIKELY = -3.0  # an added class's first logit, against the mean class's
 _DEPTHS = ([2, 2, 2, 2], [2, 2, 2, 2], [3, 4, 6, 3], [3, 4, 18, 3], [3, 8, 27, 3], [3, 6, 40, 3])
@@ -45,15 +45,18 @@ def _segformer_shape(size: int) -> dict[str, Any]:
 @torch.no_grad()
 def change_classes(body: Body, old: Classes, names: Sequence[str]) -> Classes:
     """Give `body` these classes, in place. Those it had keep their weights and colours."""
-    layer = body.classifier
     # Names may repeat, so a class that keeps its place is not looked up.
     rows = [
         index if old.names[index : index + 1] == (name,) else old.names.index(name) if name in old.names else -1
         for index, name in enumerate(names)
     ]
-    layer.weight = nn.Parameter(torch.cat([layer.weight, layer.weight.mean(0, keepdim=True)])[rows])
-    layer.bias = nn.Parameter(torch.cat([layer.bias, layer.bias.mean(0, keepdim=True) + UNLIKELY])[rows])
-    layer.out_channels = len(names)
+    for layer in body.classifiers:
+        bias = layer.weight.new_zeros(len(old)) if layer.bias is None else layer.bias
+        layer.weight = nn.Parameter(torch.cat([layer.weight, layer.weight.mean(0, keepdim=True)])[rows])
+        layer.bias = nn.Parameter(
+            torch.cat([bias, bias.mean(0, keepdim=True) + UNLIKELY / len(body.classifiers)])[rows]
+        )
+        layer.out_channels = len(names)
     fresh = Classes.named(names).colours
     return Classes(tuple(names), tuple(old.colours[row] if row >= 0 else fresh[i] for i, row in enumerate(rows)))
 

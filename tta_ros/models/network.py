@@ -10,7 +10,8 @@ from torch import Tensor, nn
 
 from tta_ros.errors import ModelError
 from tta_ros.models.card import Card, Size
-from tta_ros.models.norms import Norm, Tap, replace_norms
+from tta_ros.models.norms import Norm, Tap
+from tta_ros.models.replacing import replace_norms, source_of
 from tta_ros.models.weights import fingerprint
 
 
@@ -29,10 +30,10 @@ class Network(nn.Module):
         self.card = card
         self.fingerprint = fingerprint(body)
         self.precision = torch.float32
-        probe = torch.zeros(1, 3, 64, 64)
+        probe = card.blank_image()
         self.classes = card.classes_for(logits_of(body(probe)).shape[1])
-        self.norms = replace_norms(body, probe)
-        self.register_buffer("source", torch.cat([torch.empty(2, 0), *(norm.source for norm in self.norms)], dim=1))
+        self.norms, self.variants = replace_norms(body, probe)
+        self.register_buffer("source", source_of(self.norms))
         mean, std = torch.tensor([card.mean, card.std], dtype=torch.float32).view(2, 3, 1, 1)
         self.register_buffer("pixel_scale", 1 / (255 * std))
         self.register_buffer("pixel_shift", -mean / std)

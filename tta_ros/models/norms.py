@@ -118,31 +118,13 @@ class GroupNorm(Norm):
         return self.inputs(F.group_norm(x, self.groups, eps=self.eps))
 
 
-def _stand_in(layer: nn.Module) -> Norm | None:
-    """Exact types only: a subclass may do more than normalise, and is left frozen."""
-    if type(layer) in (nn.BatchNorm2d, nn.SyncBatchNorm) and layer.running_mean is not None:
-        return BatchNorm(layer)
-    if type(layer) is nn.LayerNorm and len(layer.normalized_shape) == 1:
-        return LayerNorm(layer)
-    return GroupNorm(layer) if type(layer) is nn.GroupNorm else None
+class ChannelsFirstLayerNorm(LayerNorm):
+    """ConvNeXt's."""
 
+    channel_axis = 1
 
-def replace_norms(body: nn.Module, probe: Tensor) -> list[Norm]:
-    """Swap in our layers wherever `probe` passes through one exactly once. Returns them in running order."""
-    calls: list[nn.Module] = []
-    hooks = [layer.register_forward_pre_hook(lambda layer, _: calls.append(layer)) for layer in body.modules()]
-    with torch.no_grad():
-        body(probe)
-    for hook in hooks:
-        hook.remove()
-    norms = {layer: norm for layer in calls if calls.count(layer) == 1 and (norm := _stand_in(layer))}
-    for name, layer in list(body.named_modules()):
-        if layer in norms:
-            parent, _, child = name.rpartition(".")
-            setattr(body.get_submodule(parent), child, norms[layer])
-            norms[layer].name = name
-    start = 0
-    for index, norm in enumerate(norms.values()):
-        norm.index, norm.span = index, slice(start, start + norm.source.shape[1])
-        start = norm.span.stop
-    return list(norms.values())
+    def normalise(self, x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+        return super().normalise(x.movedim(1, -1), scale, shift).movedim(-1, 1)
+
+    def standardised(self, x: Tensor) -> Tensor:
+        return F.layer_norm(self.inputs(x), x.shape[1:2], eps=self.eps)

@@ -11,11 +11,11 @@ from torch import Tensor
 
 from tta_ros.errors import ModelError
 from tta_ros.models.body import Body
-from tta_ros.models.weights import Weights, refuse_misfits
+from tta_ros.models.weights import Weights, refuse_misfits, without
 
 
 class SegFormer(Body):
-    classifier_name = "decode_head.classifier"
+    classifier_names = ("decode_head.classifier",)
 
     def __init__(self, config: dict[str, Any], weights: Weights | None = None) -> None:
         """Without `weights` they are random."""
@@ -49,7 +49,7 @@ class SegFormer(Body):
 
     def take_encoder(self, weights: Weights) -> None:
         """From an ImageNet classifier such as nvidia/mit-b0."""
-        encoder = {key: value for key, value in weights.items() if not key.startswith("classifier.")}
+        encoder = without(weights, "classifier.")
         self.model.segformer = _load(type(self.model.segformer), self.model.config, encoder)
 
 

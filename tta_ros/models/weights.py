@@ -1,51 +1,37 @@
-"""Checkpoint files: read without running code, and loaded only if every tensor fits."""
+"""A model's tensors: loaded only if every one fits, and identified by value."""
 
 import hashlib
-import pickle
 from collections.abc import Iterable
-from pathlib import Path
-from typing import Any
 
-import numpy as np
-import safetensors.torch
-import torch
-from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from tta_ros.errors import ModelError
 
 Weights = dict[str, Tensor]
-_WRAPPERS = ("state_dict", "model_state", "model_state_dict", "model")
+OWN_FILE = "name a Python file whose build() returns the nn.Module (see docs/models.md)"
+_RESNETS = {(2, False): 18, (6, False): 34, (6, True): 50, (23, True): 101, (36, True): 152}
 
 
-def read_weights(path: Path) -> Weights:
-    stored: Any
-    try:
-        if path.suffix.lower() == ".safetensors":
-            stored = safetensors.torch.load_file(path)
-        else:
-            _allow_numpy_numbers()
-            stored = torch.load(path, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError as error:
-        raise ModelError(
-            f"{path} is damaged or holds Python objects, which could run code and are never loaded. "
-            "Where you trust it, save just its state_dict, as safetensors"
-        ) from error
-    except (SafetensorError, RuntimeError, EOFError, OSError, LookupError) as error:
-        raise ModelError(f"{path} is not a readable checkpoint: {error}") from error
-    if isinstance(stored, dict):
-        stored = next((stored[key] for key in _WRAPPERS if isinstance(stored.get(key), dict)), stored)
-    if not isinstance(stored, dict) or not all(isinstance(value, Tensor) for value in stored.values()):
-        raise ModelError(f"{path} holds no state_dict")
-    return {key.removeprefix("module.").removeprefix("_orig_mod."): value for key, value in stored.items()}
+def has(weights: Weights, prefix: str) -> bool:
+    return any(key.startswith(prefix) for key in weights)
 
 
-def _allow_numpy_numbers() -> None:
-    """Training scripts keep their best score beside the weights. NumPy 1 and 2 name its constructor differently."""
-    if torch.__version__ >= "2.6":
-        scalar: Any = np.float64().__reduce__()[0]
-        names = [(scalar, f"numpy.{core}.multiarray.scalar") for core in ("core", "_core")]
-        torch.serialization.add_safe_globals([*names, np.dtype, *(type(np.dtype(kind)) for kind in ("f4", "f8", "i8"))])
+def without(weights: Weights, prefix: str) -> Weights:
+    return {key: value for key, value in weights.items() if not key.startswith(prefix)}
+
+
+def shape_of(weights: Weights, key: str) -> tuple[int, ...]:
+    if key not in weights:
+        raise ModelError(f"the weights do not fit the model: {key} is missing")
+    return tuple(weights[key].shape)
+
+
+def resnet_name(weights: Weights, prefix: str) -> str:
+    blocks = {key.split(".")[2] for key in weights if key.startswith(f"{prefix}.layer3.")}
+    depth = _RESNETS.get((len(blocks), f"{prefix}.layer1.0.conv3.weight" in weights))
+    if depth is None:
+        raise ModelError(f"the {prefix} is no standard ResNet: {OWN_FILE}")
+    return f"resnet{depth}"
 
 
 def load_strictly(module: nn.Module, weights: Weights) -> None:

@@ -1,0 +1,1 @@
+"""mmsegmentation's SegFormer and DeepLabV3+, built under that library's keys, which need not be installed."""
