@@ -105,6 +105,8 @@ class Oracle:
 
 
 def taught(teacher, model="starter", **settings):
-    segmenter = Segmenter(model, **{"input_size": SMALL, "device": "cpu", "precision": "float32", **settings}, teacher="off")
+    segmenter = Segmenter(
+        model, **{"input_size": SMALL, "device": "cpu", "precision": "float32", **settings}, teacher="off"
+    )
     segmenter.adapter.voter.teacher, segmenter.adapter.voter.status = teacher, "on"
     return segmenter

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from ruamel.yaml import YAML
-from tta_ros.adaptation.setup import BY_NAME
 
+from tta_ros.adaptation.setup import BY_NAME
 from tta_ros.config import METHODS, NodeSettings, Settings, parse_names, parse_size, settings_page
 from tta_ros.errors import SettingError
 

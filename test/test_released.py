@@ -10,7 +10,7 @@ from tta_ros.config import METHODS
 from tta_ros.storage import Stored
 
 FIXTURES = Path(__file__).parent / "fixtures"
-MASKS = np.load(FIXTURES / "masks_0.2.0.npz")  # every fourth pixel
+MASKS = np.load(FIXTURES / "masks_0.2.0.npz")  # every fourth pixel; auto's without its share for the frame itself
 DRIVE = frames("clear", 6) + frames("night", 6) + frames("fog", 6)
 
 
@@ -41,7 +41,7 @@ def test_a_state_file_opens_whole(method, tmp_path):
         elif method != "auto" or not name.endswith(judges_notes):
             assert np.array_equal(array, new.arrays[name]), name
     same = np.mean(segmenter.predict(DRIVE[-1]).mask[::4, ::4] == MASKS[f"{method} loaded"])
-    assert same > (0.95 if method == "auto" else 0.999)  # auto's first layers followed each frame then
+    assert same > 0.999
 
 
 def test_autos_fixture_is_far_from_the_frozen_network():
@@ -51,7 +51,7 @@ def test_autos_fixture_is_far_from_the_frozen_network():
 def test_a_state_learned_without_a_profile_keeps_its_pseudo_source():
     (segmenter := as_then("auto", profile=None)).load(FIXTURES / "state_v1_auto_without_profile.safetensors")
     result = segmenter.predict(DRIVE[-1])
-    assert np.mean(result.mask[::4, ::4] == MASKS["auto without profile loaded"]) > 0.95
+    assert np.mean(result.mask[::4, ::4] == MASKS["auto without profile loaded"]) > 0.999
     assert result.strength > 0
 
 

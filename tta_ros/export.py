@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from tta_ros.adaptation.adapter import Adapter
-from tta_ros.adaptation.setup import BY_NAME, build_adapter
+from tta_ros.adaptation.setup import BY_NAME, build_adapter, fitted_to
 from tta_ros.config import Settings
 from tta_ros.domains import state
 from tta_ros.domains.records import domains_in
@@ -52,6 +52,7 @@ def open_domain(settings: Settings, state_file: Path | None, wanted: str | None)
             raise SettingError(f"{state_file} was learned with another profile: give the --profile that its camera had")
         stored = state.read(state_file, adapter.network.fingerprint, name)
         ours = [facts for facts in stored.facts["domains"] if facts["id"] == chosen]  # the others may be other cameras'
+        adapter = fitted_to(stored, adapter)
         adapter.restore(stored._replace(facts=stored.facts | {"domains": ours}))
     return adapter, chosen
 

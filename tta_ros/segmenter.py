@@ -10,7 +10,9 @@ import cv2
 import numpy as np
 from torch import nn
 
-from tta_ros.adaptation.setup import build_adapter
+from tta_ros.adaptation.guard import Guard
+from tta_ros.adaptation.pacing import Pacer
+from tta_ros.adaptation.setup import build_adapter, fitted_to
 from tta_ros.adaptation.view import View, mask_size
 from tta_ros.cameras import CameraState, IgnoreMask, take_own_settings
 from tta_ros.classes import IGNORE
@@ -77,7 +79,7 @@ class Segmenter:
         pictures = {"": self.settings.ignore_mask, **own["ignore_mask"]}
         self._ignore_masks = {camera: IgnoreMask(path) for camera, path in pictures.items() if path}
         self.adapter = build_adapter(model, self.settings, own["profile"], background=background)
-        self.network, self.guard, self.pacer = self.adapter.network, self.adapter.guard, self.adapter.pacer
+        self.network = self.adapter.network
         self.classes, self.device = self.network.classes, self.network.source.device
         fixed = self.settings.fixed_domains
         self.matcher = Matcher(fixed or self.settings.max_domains, fixed=bool(fixed))
@@ -141,6 +143,14 @@ class Segmenter:
         return self.adapter.predictor.batches
 
     @property
+    def guard(self) -> Guard:
+        return self.adapter.guard
+
+    @property
+    def pacer(self) -> Pacer:
+        return self.adapter.pacer
+
+    @property
     def steps(self) -> int:
         return self.adapter.steps
 
@@ -182,7 +192,8 @@ class Segmenter:
         with self._stream.current():
             (facts, arrays), (learned_facts, learned) = records.describe(self.matcher), self.adapter.describe()
         profiles = {camera: profile.fingerprint for camera, profile in self.adapter.profiles.items()}
-        facts |= {"method": self._method_name, "profile": profiles.pop("", ""), "profiles": profiles, **learned_facts}
+        facts |= {"method": self._method_name, "profile": profiles.pop("", ""), "profiles": profiles}
+        facts |= {"channels": self.network.source.shape[1], **learned_facts}
         return Stored(state.KIND, self.network.fingerprint, facts, arrays | learned, state.FORMAT)
 
     def save(self, path: str | Path) -> None:
@@ -194,6 +205,7 @@ class Segmenter:
         if (count := len(records.domains_in(stored))) > self.matcher.capacity:
             raise StateError(f"the {state.KIND} {path} holds {count} domains: raise max_domains to keep them all")
         with self._stream.current():
+            self.adapter = fitted_to(stored, self.adapter)
             self.adapter.restore(stored)
             self._stream.wait()
         records.restore(self.matcher, stored)

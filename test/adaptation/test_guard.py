@@ -6,8 +6,8 @@ import torch
 from helpers import frames, tiny_model, tiny_segmenter
 
 from tta_ros import Segmenter
-from tta_ros.errors import ModelError
 from tta_ros.domains.bank import STEPS_BETWEEN_MARKS
+from tta_ros.errors import ModelError
 
 CLEAR = frames("clear")
 
@@ -89,7 +89,9 @@ def test_auto_goes_back_to_the_last_parameters_that_made_a_sound_mask(tiny_profi
     store, mask = segmenter.adapter.store, segmenter.predict(rgb).mask
     good = store.states[0]
     shifts = torch.tensor([[0], [value]])
-    store.publish(0, replace(good, params=replace(good.params, norm_set=good.params.norm_set + shifts), strength=1), after=good)
+    store.publish(
+        0, replace(good, params=replace(good.params, norm_set=good.params.norm_set + shifts), strength=1), after=good
+    )
     assert np.array_equal(segmenter.predict(rgb).mask, mask)
     assert store.states[0] is good
     assert (segmenter.guard.rollbacks, reason in segmenter.guard.last_rollback) == (1, True)

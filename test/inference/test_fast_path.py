@@ -6,11 +6,11 @@ import torch
 from helpers import drive, frames, save_tiny_segformer
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
+from tta_ros.runtime.pipeline import Pipeline
 
 from tta_ros import Segmenter
 from tta_ros.calibration import calibrate
 from tta_ros.config import METHODS
-from tta_ros.runtime.pipeline import Pipeline
 
 aten = torch.ops.aten
 HOST_TAGS = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}

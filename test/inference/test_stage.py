@@ -27,7 +27,13 @@ def fail(*_):
 
 @pytest.mark.parametrize(
     "compile",
-    [fail, lambda _: fail, lambda _: torch.neg, lambda examples: lambda _: double(*examples), lambda _: lambda x: x[:3]],
+    [
+        fail,
+        lambda _: fail,
+        lambda _: torch.neg,
+        lambda examples: lambda _: double(*examples),
+        lambda _: lambda x: x[:3],
+    ],
     ids=["does not build", "does not run", "is wrong", "built its input in", "has another shape"],
 )
 def test_a_faulty_back_end_never_serves_and_is_named_once(compile, caplog):
@@ -77,7 +83,10 @@ def test_checking_leaves_the_state_as_one_call_would():
 def test_openvino_follows_the_domains_parameters_without_building_again(family, street_profile, tmp_path, monkeypatch):
     pytest.importorskip("openvino")
     model = {"profile": street_profile} if family == "deeplab" else {"model": save_tiny_segformer(tmp_path)}
-    fast, plain = (Segmenter(**model, device="cpu", precision="float32", input_size=SMALL, backend=name) for name in ("openvino", "torch"))
+    fast, plain = (
+        Segmenter(**model, device="cpu", precision="float32", input_size=SMALL, backend=name)
+        for name in ("openvino", "torch")
+    )
     fast.warm_up(SMALL)
     monkeypatch.setattr("openvino.convert_model", fail)
     for rgb in frames("fog", 6):

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from tta_ros.methods import pseudo_labels
 from tta_ros.methods.losses import gradient
-from tta_ros.models.statistics import restandardise, transport
 from tta_ros.models.norms import moments, products
+from tta_ros.models.statistics import restandardise, transport
 
 
 def pixels(*rows):

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from tta_ros import __version__
-from tta_ros.cli import bag, bench, calibrate, demo, depot, evaluate, export, run, state
+from tta_ros.cli import bag, bench, calibrate, demo, depot, evaluate, export, names, run, state
 from tta_ros.errors import TtaError
 
 # Each library has its own class for these, or none.
@@ -66,7 +66,7 @@ def node(ros_arguments: tuple[str, ...]) -> None:
 
 for command in (
     demo.demo, run.run, evaluate.evaluate, bench.bench, bag.bag, calibrate.calibrate, calibrate.fit_head,
-    state.state,
+    names.fit_names, state.state,
     depot.train, depot.self_train, depot.add_classes, export.export,
 ):  # fmt: skip
     main.add_command(command)

@@ -6,14 +6,17 @@ from tta_ros.models.network import Network
 from tta_ros.models.replacing import restore_variants, source_of
 
 
+def earlier_channels(network: Network) -> int:
+    return source_of([norm for norm in network.norms if norm not in network.variants]).shape[1]
+
+
 def narrow_to(network: Network, channels: int) -> bool:
     """If a file's norm sets have as many channels as those layers, make `network` adapt only them, as it did then.
 
     Padding would not do: styles and channel products are those of the first layers, which may have changed.
     Returns whether it did. What was built on the network before must then be built again.
     """
-    own_types = [norm for norm in network.norms if norm not in network.variants]
-    if not network.variants or source_of(own_types).shape[1] != channels:
+    if not network.variants or earlier_channels(network) != channels:
         return False
     for layer in network.variants.values():
         layer.to(network.source.device)

@@ -12,7 +12,8 @@ from torch import Tensor
 
 from tta_ros.adaptation.adapter import Adapter, Report
 from tta_ros.adaptation.auto import records, sources
-from tta_ros.adaptation.auto.learner import Keyframe, Learner
+from tta_ros.adaptation.auto.keyframe import Keyframe
+from tta_ros.adaptation.auto.learner import Learner
 from tta_ros.adaptation.auto.state import DomainState
 from tta_ros.adaptation.auto.store import DomainStore, Served
 from tta_ros.adaptation.auto.voting import LOADING, Voter

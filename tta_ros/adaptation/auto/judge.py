@@ -1,11 +1,10 @@
 """Choosing without labels, by agreement averaged over classes. By pixels, road and sky would outvote all else."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from tta_ros.adaptation.auto.constants import MARGIN, MAX_VOTE, STRENGTHS
-
-RARE = 0.005  # a class with a smaller share of the pixels counts for less
+from tta_ros.adaptation.auto.constants import MARGIN, MAX_VOTE, RARE, STRENGTHS, UNREST
 
 
 def overlap(labels: Tensor, reference: Tensor, visible: Tensor, classes: int) -> Tensor:
@@ -23,12 +22,11 @@ def agreement(overlaps: Tensor) -> Tensor:
 
 
 def choose_strength(scores: Tensor, present: float) -> float:
-    best = max(zip(scores.tolist(), STRENGTHS), key=lambda pair: pair[0] - MARGIN * (pair[1] != present))  # noqa: B905
-    return best[1]
+    merits = {each: score - MARGIN * (each != present) for each, score in zip(STRENGTHS, scores.tolist(), strict=True)}
+    return max(merits, key=merits.__getitem__)
 
 
 def vote_share(unrest: Tensor) -> float:
     """Whoever changes their mind more between two views of a frame is the likelier to be wrong."""
     network, teacher = (1 - agreement(unrest)).tolist()
-    weight = (network / max(teacher, 1e-3)) ** 2
-    return min(weight / (1 + weight), MAX_VOTE)
+    return float(np.interp(network / max(teacher, 1e-3), UNREST, (0, MAX_VOTE)))

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from tta_ros.adaptation.adapter import Report
-from tta_ros.adaptation.auto.constants import FIRST_TRIALS
+from tta_ros.adaptation.auto.constants import TRIAL_PERIOD
 from tta_ros.adaptation.auto.renormalising import Renormaliser
 from tta_ros.adaptation.auto.sources import PSEUDO_SOURCE
 from tta_ros.adaptation.auto.state import DomainState, Source, Statistics
@@ -55,7 +55,7 @@ def report(facts: Mapping[str, Any]) -> Report:
     strength, vote = max(facts.get("strength", 0.0), float(facts.get("uses_learned", False))), facts.get("vote", 0.0)
     if strength:
         return Report(strength, "", vote)
-    if facts.get("trials", 0) < FIRST_TRIALS:
+    if facts.get("trials", 0) < TRIAL_PERIOD:
         return Report(0.0, "too few keyframes so far", vote)
     if facts["judge"] == "teacher":
         return Report(0.0, "the frozen network agrees best with the teacher", vote)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from tta_ros.adaptation.auto import judge
-from tta_ros.adaptation.auto.constants import FIRST_TRIALS, MARGIN
+from tta_ros.adaptation.auto.constants import MARGIN, TRIAL_PERIOD
 from tta_ros.adaptation.auto.state import DomainState, Source, Statistics
 from tta_ros.models.profile import Profile
 
@@ -21,6 +21,6 @@ def choose(
         incumbent = state.source == (f"{PSEUDO_SOURCE}{other}" if other != domain else "")
         return float(judge.agreement(siblings[other].overlaps[0])) + 3 * MARGIN * incumbent
 
-    judged = [other for other, its in siblings.items() if its.trials >= FIRST_TRIALS or other == domain]
+    judged = [other for other, its in siblings.items() if its.trials >= TRIAL_PERIOD or other == domain]
     best = max(judged, key=merit, default=domain)
     return None if best == domain else Source(f"{PSEUDO_SOURCE}{best}", siblings[best].frozen)

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from tta_ros.adaptation.auto.glances import Glances, cells
-from tta_ros.adaptation.auto.learner import Keyframe
+from tta_ros.adaptation.auto.keyframe import Keyframe, TaughtKeyframe
 from tta_ros.adaptation.lane import Lane
 from tta_ros.adaptation.view import View
 from tta_ros.config import Settings, parse_size
@@ -83,7 +83,7 @@ class Voter:
             wait_for_device()
             glance.opinion = opinion
             if learn:
-                learn(Keyframe(view, teacher, size, opinion.logits))
+                learn(TaughtKeyframe(view, teacher, size, opinion.logits))
 
         self._lane.offer(view.camera, look, self._lose)
 

@@ -1,0 +1,80 @@
+"""A trial: each candidate segments a keyframe that none has learned from, and the judge says which is published."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from tta_ros.adaptation.auto import constants, judge
+from tta_ros.adaptation.auto.keyframe import Keyframe, TaughtKeyframe, labels
+from tta_ros.adaptation.auto.renormalising import Renormaliser
+from tta_ros.adaptation.auto.state import DomainState, Source, Statistics
+from tta_ros.inference.parameters import AdaptedParams
+from tta_ros.models.network import Network
+from tta_ros.models.statistics import Recorder
+
+
+class Trial:
+    def __init__(self, network: Network, renormaliser: Renormaliser) -> None:
+        self._network, self._renormaliser = network, renormaliser
+
+    def __call__(self, state: DomainState, source: Source | None, keyframe: Keyframe) -> Tensor:
+        """Returns the logits at the chosen strength, without what has been learned."""
+        state.trials += 1
+        logits = self._observe(state, source, keyframe)
+        # Without a source, or with nothing learned, several candidates are one.
+        kinds = [(strength * bool(source), False) for strength in constants.STRENGTHS]
+        kinds.append((state.strength * bool(source), bool(state.optimiser["steps"])))
+        params = {kind: self._params(state, source, *kind) for kind in kinds}
+        logits |= {kind: keyframe.logits(self._network, params[kind]) for kind in params if kind not in logits}
+        if isinstance(keyframe, TaughtKeyframe):
+            frozen, teacher = logits[0.0, False], labels(keyframe.coarse(keyframe.opinion))
+            references = dict.fromkeys(params, torch.where(keyframe.known(frozen) > 0, teacher, labels(frozen)))
+        else:  # each is its own witness: harmful parameters are also less steady
+            references = {kind: labels(keyframe.second_view(self._network, params[kind])) for kind in params}
+        pairs = [(labels(logits[kind]), references[kind]) for kind in kinds]
+        state.overlaps = self._averaged(state, state.overlaps, pairs, keyframe.visible)
+        _decide(state, has_source=source is not None)
+        unlearned = logits[state.strength, False]
+        if isinstance(keyframe, TaughtKeyframe):
+            second = keyframe.second_view(self._network, params[state.strength, False])
+            pairs = [(labels(second), labels(unlearned)), (labels(keyframe.teachers_second_view()), teacher)]
+            state.unrest = self._averaged(state, state.unrest, pairs, keyframe.visible * keyframe.known(frozen))
+            state.params = replace(state.params, vote_share=judge.vote_share(state.unrest))
+        return unlearned
+
+    def _observe(
+        self, state: DomainState, source: Source | None, keyframe: Keyframe
+    ) -> dict[tuple[float, bool], Tensor]:
+        """Take the frame into the domain's statistics. Returns the logits that come of that."""
+        image, recorder = keyframe.view.image, Recorder()
+        logits = {(0.0, False): keyframe.coarse(self._network(image, hook=recorder))}
+        seen = zip(state.frozen, (recorder.moments(), recorder.products), strict=True)
+        state.frozen = Statistics(*(torch.lerp(old, new, _rate(state.trials)) for old, new in seen))
+        if source:
+            state.observed += 1
+            logits[1.0, False] = keyframe.coarse(
+                self._renormaliser.observe(state, source, image, _rate(state.observed))
+            )
+        return logits
+
+    def _params(self, state: DomainState, source: Source | None, strength: float, learned: bool) -> AdaptedParams:
+        return self._renormaliser.params(state, source, strength, state.learned if learned else None)
+
+    def _averaged(self, state: DomainState, old: Tensor, pairs: list[tuple[Tensor, Tensor]], visible: Tensor) -> Tensor:
+        new = torch.stack([judge.overlap(*pair, visible, len(self._network.classes)) for pair in pairs])
+        return torch.lerp(old, new, _rate(state.trials))
+
+
+def _decide(state: DomainState, *, has_source: bool) -> None:
+    scores = judge.agreement(state.overlaps)
+    state.strength = judge.choose_strength(scores[:-1], state.strength) * has_source
+    score = float(scores[-1])
+    lead = score - float(scores[constants.STRENGTHS.index(state.strength)])
+    state.uses_learned = lead > 0 and bool(state.optimiser["steps"])
+    if lead > state.best_lead + constants.MARGIN or abs(score - state.best_score) > constants.CHANGE:
+        state.best_lead, state.best_trial, state.best_score = lead, state.trials, score
+
+
+def _rate(count: int) -> float:
+    return 1 / min(count, constants.MEMORY)
