@@ -160,4 +160,4 @@ def test_a_run_repeats_from_its_seed(bare):
 def test_agreement_is_averaged_over_classes_and_leaves_ignored_pixels_out():
     reference, visible = torch.tensor([0] * 90 + [1] * 10 + [2] * 20), torch.tensor([1.0] * 100 + [0.0] * 20)
     all_road = judge.overlap(torch.zeros_like(reference), reference, visible, 3)
-    assert float(judge.agreement(all_road)) == pytest.approx(0.45, abs=0.01)
+    assert float(judge.agreement(all_road[None])) == pytest.approx(0.45, abs=0.01)

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tta_ros.adaptation.auto.constants import MARGIN, MAX_VOTE, RARE, STRENGTHS, UNREST
+from tta_ros.adaptation.auto.constants import MARGIN, MAX_VOTE, RARE, STRENGTHS, TRIAL_PERIOD, UNREST
 
 
 def overlap(labels: Tensor, reference: Tensor, visible: Tensor, classes: int) -> Tensor:
@@ -14,19 +14,23 @@ def overlap(labels: Tensor, reference: Tensor, visible: Tensor, classes: int) ->
     return torch.stack([table.diagonal(), table.sum(1), table.sum(0)]).cpu() / len(pairs)
 
 
-def agreement(overlaps: Tensor) -> Tensor:
-    """The mIoU of each overlap."""
-    both, ours, theirs = overlaps.unbind(-2)
-    weights = (theirs / RARE).clamp_max(1)
-    return (weights * both / (ours + theirs - both + 1e-9)).sum(-1) / (weights.sum(-1) + 1e-9)
+def agreement(overlaps: Tensor, shares: Tensor | None = None) -> Tensor:
+    """The mIoU of each overlap, all over the same classes: losing a class must not pass for being steady.
+
+    Those are the classes with `shares` of the pixels, or else any that a reference has.
+    """
+    both, ours, theirs = overlaps.unbind(1)
+    weights = ((theirs.amax(0) if shares is None else shares) / RARE).clamp_max(1)
+    return (weights * both / (ours + theirs - both + 1e-9)).sum(1) / (weights.sum() + 1e-9)
 
 
-def choose_strength(scores: Tensor, present: float) -> float:
-    merits = {each: score - MARGIN * (each != present) for each, score in zip(STRENGTHS, scores.tolist(), strict=True)}
-    return max(merits, key=merits.__getitem__)
+def choose_strength(scores: Tensor, present: float, trials: int) -> float:
+    """A change must lead by the margin, and departing from the frozen network by more while trials are few."""
+    handicaps = MARGIN * np.array([(each != present) + each * TRIAL_PERIOD / trials for each in STRENGTHS])
+    return STRENGTHS[int(np.argmax(scores.numpy() - handicaps))]
 
 
 def vote_share(unrest: Tensor) -> float:
     """Whoever changes their mind more between two views of a frame is the likelier to be wrong."""
-    network, teacher = (1 - agreement(unrest)).tolist()
+    network, teacher = (1 - agreement(unrest, unrest[1, 2])).tolist()
     return float(np.interp(network / max(teacher, 1e-3), UNREST, (0, MAX_VOTE)))

@@ -19,7 +19,7 @@ def choose(
 
     def merit(other: int) -> float:
         incumbent = state.source == (f"{PSEUDO_SOURCE}{other}" if other != domain else "")
-        return float(judge.agreement(siblings[other].overlaps[0])) + 3 * MARGIN * incumbent
+        return float(judge.agreement(siblings[other].overlaps)[0]) + 3 * MARGIN * incumbent
 
     judged = [other for other, its in siblings.items() if its.trials >= TRIAL_PERIOD or other == domain]
     best = max(judged, key=merit, default=domain)

@@ -68,7 +68,7 @@ class Trial:
 
 def _decide(state: DomainState, *, has_source: bool) -> None:
     scores = judge.agreement(state.overlaps)
-    state.strength = judge.choose_strength(scores[:-1], state.strength) * has_source
+    state.strength = judge.choose_strength(scores[:-1], state.strength, state.trials) * has_source
     score = float(scores[-1])
     lead = score - float(scores[constants.STRENGTHS.index(state.strength)])
     state.uses_learned = lead > 0 and bool(state.optimiser["steps"])
