@@ -1,5 +1,6 @@
 import argparse
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -60,7 +61,7 @@ def test_a_lightning_checkpoint_of_an_architecture_in_the_card(tmp_path, arch):
 def test_objects_beside_the_weights_are_passed_over_and_never_made(tmp_path):
     class Payload:
         def __reduce__(self):
-            return (tmp_path / "ran").touch, ()
+            return shutil.copy, (__file__, str(tmp_path / "ran"))
 
     extras = [argparse.Namespace(out=tmp_path), AttributeDict(rate=1, seed=2), np.arange(3), np.float64(0.7)]
     torch.save({"state_dict": {"w": torch.ones(1)}, "extras": [*extras, Payload()]}, tmp_path / "m.ckpt")
