@@ -76,7 +76,8 @@ def read_card_file(path: Path) -> dict[str, Any]:
 
 def write_card_file(card: Card, path: Path) -> None:
     assert card.classes
-    stored = {"classes": card.classes.names, "colours": card.classes.colours, "mean": card.mean, "std": card.std}
+    stored: dict[str, Any] = {"classes": card.classes.names, "colours": card.classes.colours}
+    stored |= {"mean": card.mean, "std": card.std}
     stored |= {"input_size": card.only_size or card.input_size, "multiple": card.multiple}
     lines = (f'  "{key}": {json.dumps(value)}' for key, value in stored.items())
     path.write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -37,7 +37,7 @@ class Checkpoint(NamedTuple):
 
 def read_checkpoint_file(path: Path) -> Checkpoint:
     stored = _read(path)
-    meta = {}
+    meta: dict[str, Any] = {}
     if isinstance(stored, dict):
         meta = stored["meta"] if isinstance(stored.get("meta"), dict) else {}
         stored = next((stored[key] for key in _WRAPPERS if isinstance(stored.get(key), dict | _Inert)), stored)
@@ -50,7 +50,7 @@ def read_checkpoint_file(path: Path) -> Checkpoint:
         for key, tensor in stored.items()
         if not _TRAINING_ONLY.match(key)
     }
-    normalisation = {key: weights.pop(key).flatten().tolist() for key in ("mean", "std") if key in weights}
+    normalisation = {key: weights.pop(key).flatten().tolist() for key in weights.keys() & {"mean", "std"}}
     return Checkpoint(weights, path.name, meta, normalisation)
 
 

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from torch import nn
+from torch import jit, nn
 
 from tta_ros.errors import ModelError
 from tta_ros.models import families, hub, own
@@ -26,6 +26,8 @@ _FILE_SUFFIXES = (".safetensors", ".pth", ".pt", ".ckpt", ".bin", ".py", *GRAPH_
 
 def load_network(model: str | Path | nn.Module) -> tuple[Network, Path | None]:
     """The network, and the source profile that came with it, if one did."""
+    if isinstance(model, jit.ScriptModule):
+        raise ModelError("a TorchScript module cannot adapt: pass the nn.Module that it was made from")
     if isinstance(model, nn.Module):
         module = copy.deepcopy(model)
         return Network(module, prepare(module, Card(multiple=own.MULTIPLE))), None

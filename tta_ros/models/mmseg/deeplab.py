@@ -14,7 +14,7 @@ from tta_ros.models.weights import Weights, has, resnet_name, shape_of
 
 class MmsegDeepLab(MmsegModel):
     def published(self, file_name: str) -> dict[str, dict[str, Any]]:
-        backbone = {"strides": (1, 2, 1, 1), "dilations": (1, 1, 2, 4), "multi_grid": None}
+        backbone: dict[str, Any] = {"strides": (1, 2, 1, 1), "dilations": (1, 1, 2, 4), "multi_grid": None}
         rates = (1, 12, 24, 36)
         if "d16-mg124" in file_name:
             backbone = {"strides": (1, 2, 2, 1), "dilations": (1, 1, 1, 2), "multi_grid": (1, 2, 4)}
@@ -40,9 +40,8 @@ class _ResNet(nn.ModuleDict):
         layers = dict(list(get_model(resnet_name(weights, "backbone")).named_children())[:-2])
         if has(weights, "backbone.stem."):
             stem = [conv_block(3, 32, 3), conv_block(32, 32, 3), conv_block(32, 64, 3)]
-            layers = {"stem": nn.Sequential(*(layer for block in stem for layer in block.children()))} | dict(
-                list(layers.items())[3:]
-            )
+            del layers["conv1"], layers["bn1"], layers["relu"]
+            layers = {"stem": nn.Sequential(*(layer for block in stem for layer in block.children())), **layers}
         super().__init__(layers)
         next(layer for layer in self.modules() if isinstance(layer, nn.Conv2d)).stride = (2, 2)
         for number, stride, dilation in zip((1, 2, 3, 4), strides, dilations, strict=True):
