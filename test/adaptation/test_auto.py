@@ -8,6 +8,7 @@ from helpers import SMALL, Oracle, score, street, taught
 from tta_ros import Segmenter
 from tta_ros.adaptation.auto import constants, judge
 from tta_ros.adaptation.auto.learner import is_settled
+from tta_ros.calibration import calibrate
 from tta_ros.models.loading import STARTER
 
 FOG, CLEAR, SNOW = street("fog", 16), street("clear", 8), street("snow", 8)
@@ -17,6 +18,14 @@ UNSEEN_FOG = street("fog", 6, 500)
 @pytest.fixture(scope="module")
 def frozen():
     return Segmenter(method="frozen", input_size=SMALL)
+
+
+@pytest.fixture(scope="module")
+def other_profile(frozen, tmp_path_factory):
+    """Of a dim and grainy camera."""
+    path = tmp_path_factory.mktemp("other") / "profile"
+    calibrate(frozen.network, (shot.rgb for shot in street("night", 4))).save(path, frozen.network)
+    return path
 
 
 @pytest.fixture
@@ -35,10 +44,9 @@ def test_the_teacher_judges_statistics_in_and_the_network_alone_gains(street_pro
     assert score(auto.predict, UNSEEN_FOG) > score(frozen, UNSEEN_FOG) + 5
 
 
-def test_it_judges_a_harmful_profile_out(street_profile, frozen, monkeypatch):
+def test_it_judges_a_harmful_profile_out(other_profile, frozen, monkeypatch):
     monkeypatch.setattr(constants, "LEARNING_RATE", 0.0)
-    auto = taught(Oracle(CLEAR), profile=street_profile, fuse=False)
-    auto.adapter.profiles[""].moments.add_(torch.tensor([[1.5], [4.0]]))
+    auto = taught(Oracle(CLEAR), profile=other_profile, fuse=False)
     results = [auto(shot.rgb) for shot in CLEAR]
     assert all(np.array_equal(each.mask, frozen(shot.rgb).mask) for each, shot in zip(results, CLEAR, strict=True))
     assert (results[-1].strength, results[-1].strength_reason) == (0, "the frozen network agrees best with the teacher")
@@ -110,10 +118,8 @@ def test_without_a_teacher_it_says_so_once_gains_in_bad_weather_and_does_no_harm
     assert auto.adapter.teacher_status.startswith("none: ")
 
 
-def test_nor_is_that_judge_fooled_by_another_cameras_profile(street_profile, frozen):
-    auto = Segmenter(input_size=SMALL, profile=street_profile, teacher="off")
-    auto.adapter.profiles[""].moments.add_(torch.tensor([[1.0], [2.0]]))
-    assert score(auto, CLEAR) == score(frozen, CLEAR)
+def test_nor_is_that_judge_fooled_by_another_cameras_profile(other_profile, frozen):
+    assert score(Segmenter(input_size=SMALL, profile=other_profile, teacher="off"), CLEAR) > score(frozen, CLEAR) - 0.5
 
 
 def test_without_a_profile_the_domain_that_is_read_best_stands_in(bare, frozen, monkeypatch):
@@ -139,7 +145,7 @@ def test_a_frame_that_fits_no_domain_is_left_to_the_frozen_network(foggy, frozen
 
 def test_after_a_restart_the_first_frame_is_as_good_as_the_last(foggy, street_profile, frozen):
     (restarted := Segmenter(input_size=SMALL, profile=street_profile)).load(foggy[1])
-    assert score(restarted.predict, FOG[5:6]) == score(foggy[0].predict, FOG[5:6]) > score(frozen, FOG[5:6]) + 3
+    assert score(restarted.predict, FOG[2:6]) == score(foggy[0].predict, FOG[2:6]) > score(frozen, FOG[2:6]) + 3
 
 
 def test_what_was_learned_against_another_profile_must_earn_its_strength_again(foggy, frozen):

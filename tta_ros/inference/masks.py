@@ -9,17 +9,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from tta_ros.inference.stage import Backend, Stage
+from tta_ros.inference.stage import MAX_SHAPES, Backend, Stage
 from tta_ros.models.card import Size
 from tta_ros.models.network import Network
 
 
 class Vote(NamedTuple):
     logits: Tensor  # the teacher's, for this frame or an earlier one
-    # 5 x height x width, like them: where each cell was in that frame (x, y, from -1 to 1); how far the vote holds
-    # there; whether the network saw a road user there too; and the vote's share of the joint logits.
+    # 5 x height x width, like them: where each cell was in that frame (x, y, from -1 to 1); the vote's share of
+    # the logits behind the confidence; whether the network saw a road user there too; and how much of that share
+    # counts in the mask.
     maps: np.ndarray
     roles: Tensor  # for each class: is it a road user, and is it unknown to the teacher?
+    counts: bool = True  # in the mask at all. If not, that is the network's own to the last pixel
 
 
 class Prediction(NamedTuple):
@@ -32,26 +34,30 @@ class Prediction(NamedTuple):
 class MaskMaker:
     def __init__(self, network: Network, backends: Sequence[Backend]) -> None:
         self._network, self._backends = network, backends
-        self._stages: dict[Size, Stage] = {}
+        self._stages: dict[tuple[Size, bool], Stage] = {}
 
     def __call__(self, logits: Tensor, size: Size, vote: Vote | None = None, *, real: bool = True) -> Prediction:
         """It waits for the device once."""
-        if size not in self._stages:
-            backends = self._backends if len(self._stages) < 4 else ()
-            self._stages = dict([*self._stages.items()][:7])
-            self._stages[size] = Stage("mask", partial(self._pack, size), backends)
+        kind = size, bool(vote and vote.counts)
+        if kind not in self._stages:
+            backends = self._backends if len(self._stages) < 2 * MAX_SHAPES else ()
+            self._stages = dict([*self._stages.items()][: 2 * MAX_SHAPES])  # the last place serves all further sizes
+            self._stages[kind] = Stage("mask", partial(self._pack, *kind), backends)
         voted = (
             (vote.logits, torch.from_numpy(vote.maps).to(logits.device, non_blocking=True), vote.roles) if vote else ()
         )
-        values = self._stages[size](logits, *voted, real=real).cpu().numpy()
+        values = self._stages[kind](logits, *voted, real=real).cpu().numpy()
         mask, coarse = np.split(values[:-1], [size[0] * size[1]])
         planes = coarse.reshape(-1, *(_finer(logits, vote.logits) if vote else logits.shape[2:]))
         return Prediction(mask.reshape(size[::-1]), planes[0], bool(values[-1]), planes[1] if vote else None)
 
-    def _pack(self, size: Size, logits: Tensor, *vote: Tensor) -> Tensor:
+    def _pack(self, size: Size, counts: bool, logits: Tensor, *vote: Tensor) -> Tensor:
         logits = logits.contiguous(memory_format=torch.channels_last)
         if vote:
-            logits, confidence, *rest = fuse(logits, *vote)
+            finer = _finer(logits, vote[0])
+            enlarged = logits if finer == logits.shape[2:] else self._network.upsample(logits, (finer[1], finer[0]))
+            joint, confidence, *rest = fuse(enlarged, *vote)
+            logits = joint if counts else logits
         else:
             confidence, rest = logits.softmax(1).amax(1), []
         mask = self._network.upsample(logits, size).max(1).indices
@@ -73,7 +79,7 @@ def fuse(logits: Tensor, teacher: Tensor, maps: Tensor, roles: Tensor) -> tuple[
     free = 1 - F.max_pool2d(torch.maximum(road_user * (1 - seen), unknown), 3, 1, 1)
     holds = holds * free
     joint = torch.lerp(logits, carried, share * holds)
-    belief = torch.lerp(logits.softmax(1), carried.softmax(1), holds / 2)
+    belief = torch.lerp(logits, carried, holds).softmax(1)
     return joint, belief.gather(1, joint.max(1, keepdim=True).indices), road_user
 
 

@@ -81,8 +81,7 @@ class Auto(Adapter):
     def components(self, view: View) -> dict[str, np.ndarray]:
         if view.vote is None or view.logits is None:
             return {}
-        maps = view.vote.maps.copy()
-        maps[2:] = 1
+        maps = np.concatenate([view.vote.maps[:2], np.ones_like(view.vote.maps[:3])])
         votes = {"network": None, "teacher": view.vote._replace(maps=maps)}
         return {name: self.make_mask(view.logits, view.mask_size, vote).mask for name, vote in votes.items()}
 
@@ -121,7 +120,7 @@ class Auto(Adapter):
     def _guarded(self, view: View, served: Served, logits: Tensor) -> Prediction:
         if served.state and served.state.trials:  # a new domain begins with the camera's last
             self._shares[view.camera] = served.state.params.vote_share
-        vote = self.voter.vote(view, self._shares.get(view.camera, 0.0) * self.settings.fuse)
+        vote = self.voter.vote(view, self._shares.get(view.camera, 0.0))
 
         def decide(logits: Tensor) -> Prediction:
             view.logits, view.prediction = logits, self.make_mask(logits, view.mask_size, vote, real=view.usable)

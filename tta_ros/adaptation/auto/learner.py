@@ -24,7 +24,7 @@ from tta_ros.models.network import Network
 class _Example(NamedTuple):
     domain: int
     image: Tensor
-    target: Tensor  # probabilities, each pixel's scaled by its weight in the loss
+    target: Tensor  # probabilities, each scaled by its class's weight in the loss
 
 
 class Learner:
@@ -61,16 +61,16 @@ class Learner:
             unlearned = keyframe.logits(self._network, self._renormaliser.params(state, source, state.strength))
         share, domain = state.params.vote_share * keyframe.known(unlearned), keyframe.view.domain.id
         joint = torch.lerp(unlearned, keyframe.coarse(keyframe.opinion), share)
-        target = joint.softmax(1) * keyframe.visible
-        weights = (target.mean((0, 2, 3)) + constants.RARE).rsqrt()[labels(joint)]
-        examples = [
-            _Example(domain, keyframe.view.image.half().cpu(), (target * weights / weights.mean()).half().cpu())
-        ]
+        # Rare classes are lifted, as far as the teacher is trusted to know them better.
+        balance = 0.5 * state.params.vote_share / constants.MAX_VOTE
+        weights = (state.overlaps[0, 2] + constants.RARE).pow(-balance).to(joint.device)
+        target = joint.softmax(1) * keyframe.visible * weights[:, None, None]
+        examples = [_Example(domain, keyframe.view.image.half().cpu(), (target / target.sum(1).mean()).half().cpu())]
         if earlier := [example for example in self._replay if example.domain == domain]:
             _, image, target = self._random.choice(earlier)
             examples.append(_Example(domain, image.flip(3), target.flip(3)))
         self._replay.append(examples[0])
-        state.learned, state.optimiser = state.learned.clone(), {k: v.clone() for k, v in state.optimiser.items()}
+        state.optimiser = {name: value.clone() for name, value in state.optimiser.items()}
         for example in examples:
             self._step(state, source, example)
         return len(examples)
@@ -78,11 +78,13 @@ class Learner:
     @torch.enable_grad()
     def _step(self, state: DomainState, source: Source | None, example: _Example) -> None:
         image, target = (part.to(state.learned.device).float() for part in (example.image, example.target))
-        learned = state.learned.clone().requires_grad_()
+        learned = state.optimiser["latest"].clone().requires_grad_()
         params = self._renormaliser.params(state, source, state.strength, learned)
         logits = resized(adapted_logits(self._network, image, *params.tensors), target.shape[2:])
         loss = -(target * logits.log_softmax(1)).sum(1).mean()
-        adam(state.learned, gradient(loss, learned), state.optimiser, constants.LEARNING_RATE)
+        adam(state.optimiser["latest"], gradient(loss, learned), state.optimiser, constants.LEARNING_RATE)
+        rate = (2 / (state.optimiser["steps"] + 1)).clamp_min(2 / constants.REPLAY)  # single frames pull it to and fro
+        state.learned = torch.lerp(state.learned, state.optimiser["latest"], rate)
 
 
 def is_settled(state: DomainState) -> bool:

@@ -74,7 +74,7 @@ def _from_format_1(
 ) -> DomainState:
     """It held no finished parameters, and its strength scaled what was learned too."""
     facts = _facts_of_format_1(arrays)
-    state = DomainState.fresh(network).restored(facts, arrays)
+    state = DomainState.fresh(network).restored(facts, arrays | {"latest": arrays["learned"]})
     if shared := stored.under("shared/"):
         clear = Statistics(
             *(torch.tensor(shared[key], device=network.source.device) for key in ("moments", "products"))

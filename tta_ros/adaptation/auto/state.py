@@ -33,7 +33,7 @@ class DomainState:
     adapted: Statistics  # of those at full strength, where each layer sees the earlier ones' corrections
     mixing: Tensor  # at full strength
     learned: Tensor  # changes to the scales and shifts, in units of the scales
-    optimiser: dict[str, Tensor]
+    optimiser: dict[str, Tensor]  # Adam's, with the `latest` changes, of which `learned` is a moving average
     overlaps: Tensor  # the judge's counts, for each strength and then for the learned parameters
     unrest: Tensor  # the same between two views, for the network and for the teacher
     source: str = ""
@@ -52,7 +52,7 @@ class DomainState:
         width, nothing = network.norms[0].source.shape[1], torch.zeros_like(network.source)
         statistics = Statistics(nothing, torch.eye(width + 1, device=nothing.device))
         mixing, counts = statistics.products[:, :width].clone(), torch.zeros(3, len(network.classes))
-        optimiser = {"momentum": nothing, "power": nothing, "steps": nothing.new_zeros(())}
+        optimiser = {"latest": nothing, "momentum": nothing, "power": nothing, "steps": nothing.new_zeros(())}
         return cls(
             AdaptedParams(network.source, mixing),
             statistics,
@@ -86,6 +86,7 @@ class DomainState:
             "products": self.adapted.products,
             "mixing": self.mixing,
             "learned": self.learned,
+            "latest": self.optimiser["latest"],
             "momentum": self.optimiser["momentum"],
             "power": self.optimiser["power"],
             "steps": self.optimiser["steps"],
@@ -105,7 +106,7 @@ class DomainState:
             adapted=Statistics(tensors["moments"], tensors["products"]),
             mixing=tensors["mixing"],
             learned=tensors["learned"],
-            optimiser={key: tensors[key] for key in ("momentum", "power", "steps")},
+            optimiser={key: tensors[key] for key in ("latest", "momentum", "power", "steps")},
             overlaps=tensors["overlaps"].cpu(),
             unrest=tensors["unrest"].cpu(),
             **{name: facts[key] for key, name in _FACTS.items()},

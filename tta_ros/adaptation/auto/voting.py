@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from tta_ros.adaptation.auto.constants import MAX_VOTE
 from tta_ros.adaptation.auto.glances import Glances, cells
 from tta_ros.adaptation.auto.keyframe import Keyframe, TaughtKeyframe
 from tta_ros.adaptation.lane import Lane
@@ -65,10 +66,13 @@ class Voter:
         return arrived.conditions if arrived else {}
 
     def vote(self, view: View, share: float) -> Vote | None:
-        if view.vote:
-            maps = view.vote.maps
-            view.vote = view.vote._replace(maps=np.concatenate([maps[:4], np.full_like(maps[:1], share)]))
-        return view.vote
+        """The teacher always has some say in the confidence, even where it has none in the mask."""
+        if view.vote is None:
+            return None
+        say, (x, y, holds, seen) = max(share, MAX_VOTE / 3), view.vote.maps
+        counted = self._settings.fuse * share / say
+        maps = np.stack([x, y, say * holds, seen, np.full_like(holds, counted)])
+        return view.vote._replace(maps=maps, counts=counted > 0)
 
     def follow_up(self, view: View, learn: Callable[[Keyframe], None] | None, *, may_look: bool) -> None:
         """After the mask: show the teacher this frame if that is due, and then `learn` from it."""
