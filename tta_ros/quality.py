@@ -13,7 +13,8 @@ WET = "wet lens"  # the namer's one key that is no condition: the log-probabilit
 
 REPEATS = 6  # identical frames in a row. A real sensor's noise never repeats
 SATURATED, DAZZLED_SHARE = 245, 0.75
-STRUCTURE = 0.35  # of a frame's contrast survives in its thumbnail. Noise keeps 0.12 to 0.25, and streets over 0.45
+STRUCTURE = 0.3  # of a frame's contrast survives averaging. Noise keeps an eighth
+FAINTEST_EDGE = 6.0  # grey levels
 SHARPNESS = 0.4  # fine detail against coarse
 BLOCKED_SHARE = 0.25
 HIGH_ERROR = 0.35
@@ -96,11 +97,22 @@ def _fault(summary: FrameSummary) -> str:
     contrast = cv2.meanStdDev(summary.grey)[1].item()
     if np.count_nonzero(summary.grey > SATURATED) > DAZZLED_SHARE * summary.grey.size:
         return "dazzled"
-    if contrast > 12 and summary.thumbnail.std() < STRUCTURE * contrast:  # fainter noise is a covered sensor's own
+    if contrast > 12 and _coarse_contrast(summary) < STRUCTURE * contrast:  # fainter noise is a covered sensor's own
         return "noise"
-    if summary.blank:
+    if summary.blank or _is_smooth(summary.thumbnail):
         return "dazzled" if summary.thumbnail.mean() > 200 else "covered"
     return ""
+
+
+def _coarse_contrast(summary: FrameSummary) -> float:
+    """Over cells of 8x8 pixels, whatever the frame's size."""
+    cells = [max(1, side // 8) for side in summary.grey.shape[::-1]]
+    return cv2.meanStdDev(cv2.resize(summary.grey, cells, interpolation=cv2.INTER_AREA))[1].item()
+
+
+def _is_smooth(thumbnail: np.ndarray) -> bool:
+    """Light comes through a hand or a cloth, but no edges."""
+    return cv2.norm(cv2.Laplacian(thumbnail, cv2.CV_32F)[1:-1, 1:-1], cv2.NORM_INF) < FAINTEST_EDGE
 
 
 def _sharpness(summary: FrameSummary) -> float:

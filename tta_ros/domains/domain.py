@@ -51,10 +51,15 @@ class CameraTrack:
     source: str = ""
     domain: Domain | None = None
     previous: np.ndarray | None = None  # the last frame's style
-    outlier: bool = False  # the last frame fitted no domain
+    odd_frames: int = 0  # in a row, that were alike and fitted no domain
     keyframes: dict[int, FrameSummary] = field(default_factory=dict)  # the last one in each domain
     doubt: Doubt = field(default_factory=Doubt)
     recent: Domain | None = None  # the style and look of the last few keyframes in this domain
+
+    @property
+    def outlier(self) -> bool:
+        """The last frame fitted no domain."""
+        return self.odd_frames > 0
 
     def enter(self, domain: Domain) -> Domain:
         if domain is not self.domain:

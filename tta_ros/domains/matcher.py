@@ -76,7 +76,9 @@ class Matcher:
             lesser, kept = sorted((domain, other), key=lambda d: (d.named_by_user, -d.id))
             if not self.fixed and not lesser.named_by_user and _are_twins(domain, other):
                 self.domains.remove(lesser)
-                self._name(self._enter(track, kept), kept.condition)
+                if lesser.name == lesser.condition == kept.condition and not kept.named_by_user:
+                    kept.name = lesser.name
+                self._enter(track, kept)
                 return
 
     def open(self, style: np.ndarray, summary: FrameSummary, source: str = "", parent: Domain | None = None) -> Domain:
@@ -104,21 +106,24 @@ class Matcher:
             self.next_id = 0
 
     def _by_style(self, style: np.ndarray, track: CameraTrack, summary: FrameSummary) -> Domain:
-        """The nearest prototype. One odd frame is an outlier; two alike open a domain."""
-        known = self._known(track.source) or [self.open(style, summary, track.source)]
+        """The nearest prototype. One odd frame is an outlier; two alike open a domain, or three if the word stays."""
+        known = [d for d in self._known(track.source) if not (d in self.dormant and _gainsaid(d, track))]
+        known = known or [self.open(style, summary, track.source)]
         home = track.domain if track.domain in known else None  # another camera's frames may have merged it away
         distances = dict(zip(known, bhattacharyya(np.stack([d.prototype for d in known]), style), strict=True))
         step = np.inf if track.previous is None else bhattacharyya(track.previous, style)
-        was_outlier, track.outlier, track.previous = track.outlier, False, style
-        if home and not was_outlier and step < SMOOTH and distances[home] < DRIFT * home.reach:
+        odd, track.odd_frames, track.previous = track.odd_frames, 0, style
+        if home and not odd and step < SMOOTH and distances[home] < DRIFT * home.reach:
             return home  # the scene changes gradually; conditions mostly jump
         fitting = [domain for domain in known if distances[domain] <= domain.reach]
         best = min(fitting or known, key=lambda d: distances[d] / (OVERRULE if _gainsaid(d, track) else 1))
         if not fitting and self._has_room():
-            alone = not any(domain in self.domains for domain in known)
-            if alone or (was_outlier and step < ALIKE * min(distances.values())):
+            gap = min(distances.values())
+            vouched = home and home.heard and not _gainsaid(home, track) and gap < MAX_REACH
+            track.odd_frames = odd + 1 if step < ALIKE * gap else 1
+            if track.odd_frames >= (3 if vouched else 2) or not set(known) & set(self.domains):
+                track.odd_frames = 0
                 return self.open(style, summary, track.source)
-            track.outlier = True
         if home is None:
             return best
         margin = OVERRULE if home.heard and best.condition != home.condition else STICKINESS
@@ -139,7 +144,7 @@ class Matcher:
             domain = self.open(style, summary, track.source, None if jumped else home)
             domain.heard = min(home.heard, YOUNG)
             self._name(domain, word)
-        track.outlier = False
+        track.odd_frames = 0
         return self._enter(track, domain)
 
     def _enter(self, track: CameraTrack, domain: Domain) -> Domain:
