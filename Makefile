@@ -2,14 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Where ROS 2 is sourced, the environment sees it. Elsewhere rclpy comes from PyPI.
 HAS_ROS := $(if $(ROS_DISTRO),yes)
+JAZZY := .venv/jazzy
 
-.PHONY: demo test lint docs install
+.PHONY: demo test test-jazzy lint docs install
 
 demo: install
 	$(BIN)/tta-ros demo --overwrite
 
 test: install
 	$(BIN)/python -m pytest
+
+# Needs CMake and a C++ compiler too. Naming vision_msgs as a plugin makes its absence an error, not a skip.
+test-jazzy: $(JAZZY)/installed
+	$(JAZZY)/bin/python -m pytest -p vision_msgs.msg test/ros
 
 lint: install
 	$(BIN)/ruff check .
@@ -27,6 +32,10 @@ install: .venv/installed
 	touch .venv/COLCON_IGNORE
 	$(BIN)/python -m pip install --quiet --editable '.[dev$(if $(HAS_ROS),,$(comma)ros)]'
 	$(BIN)/python -m pip install --quiet --no-deps imagecorruptions-imaug
+	touch $@
+
+$(JAZZY)/installed: .venv/installed .ci/install-jazzy $(wildcard .ci/vision_msgs/*.* .ci/vision_msgs/msg/*)
+	.ci/install-jazzy $(BIN)/python $(JAZZY)
 	touch $@
 
 comma := ,

@@ -58,8 +58,8 @@ class CameraInput:
             if offered := {info.topic_type for info in self._node.get_publishers_info_by_topic(topic)}:
                 if offered.isdisjoint(_TYPES):
                     return f"{topic} carries {', '.join(offered)}, not images"
-                cause = shared_memory.shortage() or "it is idle, or its large frames get lost"
-                return f"{topic} has a publisher, but no frames arrive: {cause}"
+                text = f"{topic} has a publisher, but no frames arrive: it is idle, or its large frames get lost"
+                return ". ".join(filter(None, [text, shared_memory.shortage()]))
         graph = self._node.get_topic_names_and_types()
         own = f"{self._node.get_fully_qualified_name()}/"
         images = [name for name, types in graph if _TYPES.keys() & types and not name.startswith(own)]
