@@ -193,7 +193,7 @@ def test_switching_adaptation_and_live_parameters(rig):
     assert rig.set("adapt", True).successful
     assert rig.set("domain_names", "0=yard").successful
     assert rig.segment(NIGHT[1])[1]["name"] == "yard"
-    assert rig.status("adaptation")["steps"] != steps
+    assert rig.status("adaptation", lambda status: status["steps"] != steps)  # learning follows the mask
     assert rig.set("domain_names", "").successful
     assert "clean up" in rig.set("method", "tent").reason
     assert "start-up only" in rig.set("method", "/tmp/mine.py").reason
