@@ -32,6 +32,7 @@ from tta_ros.ros import qos, shared_memory
 from tta_ros.ros.arguments import SPECS
 from tta_ros.ros.client import Client, node_process
 from tta_ros.ros.health import ERROR, WARN
+from tta_ros.ros.inputs import CameraInput
 from tta_ros.ros.launching import READY
 from tta_ros.ros.messages import image_message, seconds
 from tta_ros.ros.node import SegmentationNode
@@ -255,7 +256,17 @@ def test_a_remapped_best_effort_camera_under_looping_sim_time(tmp_path):
             clock.publish(Clock(clock=header.stamp))
             assert rig.exchange(image_message(CLEAR[0], header), camera)[0].header.stamp.sec == second
         rig.end(signal.SIGINT, signal.SIGINT)
-        assert "No messages will be received" not in rig.log.read_text()
+
+
+def test_a_best_effort_camera_that_starts_late_draws_no_false_warning(capfd):
+    with Client(next(NAMESPACES)) as rig:
+        lens, log = CameraInput(rig.node, "lens", "raw", print), []
+        camera = rig.node.create_publisher(Image, "lens", qos.camera(reliable=False))
+        rig.wait(lambda: log.append(capfd.readouterr().err) or "incompatible" in "".join(log))  # the camera's side
+        for _ in range(10):
+            rig.spin(0.01)
+        rig.wait(lambda: lens.follow() or camera.get_subscription_count())
+    assert "No messages will be received" not in "".join(log) + capfd.readouterr().err
 
 
 def test_several_cameras_and_their_memory_across_a_restart(tmp_path, cli):
