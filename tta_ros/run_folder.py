@@ -13,12 +13,11 @@ import numpy as np
 
 from tta_ros.errors import DataError
 from tta_ros.files import claim, refuse_existing
-from tta_ros.frames.folders import encode
 
 MASKS, TABLE, VIDEO, SETTINGS = "masks", "frames.csv", "overlay.mp4", "settings.json"
 COLUMNS = ("frame", "stamp_ns", "domain", "domain_name", "distance", "confidence", "error")
 _DRAFT = ".running"
-_PNG_END = 12  # bytes
+_GREY, _UP = 0, 2  # a colour type and a filter of PNG
 
 
 @contextmanager
@@ -47,10 +46,10 @@ def run_folder(out: Path, overwrite: bool, names: Sequence[str]) -> Iterator[Pat
 
 
 def write_mask(out: Path, name: str, mask: np.ndarray) -> None:
-    path, png = _mask_path(out, name), encode(mask, ".png")
+    path, png = _mask_path(out, name), _png_without_end(mask)
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        path.write_bytes(png[:-_PNG_END] + _signature(path, png[:-_PNG_END]) + png[-_PNG_END:])
+        path.write_bytes(png + _ending(path, png))
     except OSError:
         path.unlink(missing_ok=True)  # half a mask has no signature, and would pass for the user's
         raise
@@ -65,15 +64,29 @@ def _mask_path(out: Path, name: str) -> Path:
     return out / MASKS / f"{name}.png"
 
 
-def _signature(path: Path, content: bytes) -> bytes:
-    """A PNG text chunk that fits no longer once the mask is edited or renamed."""
-    chunk = b"tEXtSoftware\0tta_ros %08x" % zlib.crc32(content, zlib.crc32(os.fsencode(path.name)))
-    return struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+def _png_without_end(mask: np.ndarray) -> bytes:
+    """Most rows of a mask repeat the one above, so this is quicker than OpenCV's way, and a fraction of the size."""
+    rows = np.full((len(mask), 1 + mask.shape[1]), _UP, np.uint8)
+    rows[0, 1:] = mask[0]
+    np.subtract(mask[1:], mask[:-1], out=rows[1:, 1:])
+    packer = zlib.compressobj(1, strategy=zlib.Z_RLE)
+    header = _chunk(b"IHDR" + struct.pack(">IIBB3x", mask.shape[1], len(mask), 8, _GREY))
+    return b"\x89PNG\r\n\x1a\n" + header + _chunk(b"IDAT" + packer.compress(rows.data) + packer.flush())
+
+
+def _ending(path: Path, png: bytes) -> bytes:
+    """With a signature, which fits no longer once the mask is edited or renamed."""
+    checksum = zlib.crc32(png, zlib.crc32(os.fsencode(path.name)))
+    return _chunk(b"tEXtSoftware\0tta_ros %08x" % checksum) + _chunk(b"IEND")
+
+
+def _chunk(named: bytes) -> bytes:
+    return struct.pack(">I", len(named) - 4) + named + struct.pack(">I", zlib.crc32(named))
 
 
 def _is_signed(path: Path) -> bool:
-    png, length = path.read_bytes(), len(_signature(path, b""))
-    return png[-length - _PNG_END : -_PNG_END] == _signature(path, png[: -length - _PNG_END])
+    png, length = path.read_bytes(), len(_ending(path, b""))
+    return png[-length:] == _ending(path, png[:-length])
 
 
 def _earlier_results(out: Path) -> set[Path]:

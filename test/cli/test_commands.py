@@ -218,6 +218,6 @@ def test_a_full_disk_ends_in_one_line(cli, dataset, tmp_path, command, cause):
 
 
 def test_ctrl_c_during_the_first_import_ends_in_one_line(tmp_path):
-    (tmp_path / "click.py").write_text("import signal; signal.raise_signal(signal.SIGINT)")
+    (tmp_path / "click.py").write_text("raise KeyboardInterrupt")
     done = subprocess.run([sys.executable, "-m", "tta_ros", "--help"], cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (1, "Aborted!\n")

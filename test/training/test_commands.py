@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import time
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -231,7 +232,7 @@ def test_a_run_does_not_resume_on_corrected_labels(cli, model, dataset, tmp_path
     write_png(data / "labels/0.png", np.zeros((5, 7), np.uint8))
     arguments = ["train", data, "--model", model, "--steps", 2, *QUICK, "--out"]
     with monkeypatch.context() as patch:
-        patch.setattr(exemplars, "save", lambda *_: signal.raise_signal(signal.SIGINT))
+        patch.setattr(exemplars, "save", Mock(side_effect=KeyboardInterrupt))
         cli(*arguments, tmp_path / "out", status=1)
     assert "0.png is 7x5" in caplog.text
     for label in sorted(data.glob("labels/*"))[1:]:

@@ -14,11 +14,11 @@ from tta_ros.frames.folders import write_png
 from tta_ros.frames.sources import Frame, Recording
 from tta_ros.models.card import Card
 from tta_ros.training import loop, views
-from tta_ros.training.task import cross_entropy
 from tta_ros.training.data import Frames, Framing, NewLabels, unpack
+from tta_ros.training.distributed import DistributedContext
 from tta_ros.training.dual_teacher import DualTeacher
 from tta_ros.training.hcrpl import Hcrpl, portion
-from tta_ros.training.distributed import DistributedContext
+from tta_ros.training.task import cross_entropy
 from tta_ros.training.trainable import TrainableModel
 
 ALONE = DistributedContext(torch.device("cpu"))

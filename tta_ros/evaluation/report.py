@@ -88,7 +88,9 @@ def plots(results: Results) -> "Figure":
         lines += accuracy.plot((edges[:-1] + edges[1:] - 1) / 2, result["over_time"], ".-")
         names = list(dict.fromkeys(timeline["conditions"]))
         marks = [axes.plot(np.flatnonzero(conditions == name), ids[conditions == name], "|")[0] for name in names]
-        axes.set_yticks(list(timeline["names"]), [f"{id_}: {name}" for id_, name in timeline["names"].items()])
+        axes.set_yticks(
+            list(map(int, timeline["names"])), [f"{id_}: {name}" for id_, name in timeline["names"].items()]
+        )
         axes.set_title(f"domains of {method}", loc="left")
     accuracy.set_ylabel(f"mIoU of up to {WINDOW} frames")
     accuracy.legend(lines, list(results), loc="upper left", bbox_to_anchor=(1, 1))

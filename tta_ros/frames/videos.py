@@ -16,7 +16,7 @@ from tta_ros.frames.bit_depth import BitDepth
 from tta_ros.frames.pictures import check_size
 
 _REORDER = 16  # frames by which a codec may store one out of turn
-_QUANTISER = "3"  # from 1, the finest, to 31
+_ENCODER = {"qmin": "4", "qmax": "4", "motion_est": "zero"}  # the search for motion takes a third of the time
 # Before 19, PyAV refuses a file whose tags are not UTF-8, as some dashcams' are.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
 _LOST = "the video is damaged: this frame is lost, and those up to the next keyframe may be smeared"
@@ -142,7 +142,7 @@ class VideoWriter:
         if self._stream is None:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             container = av.open(f"file:{self._path.resolve()}", "w", format="mp4")
-            self._stream = container.add_stream("mpeg4", self._rate, {"qmin": _QUANTISER, "qmax": _QUANTISER})
+            self._stream = container.add_stream("mpeg4", self._rate, _ENCODER)
             codec = self._stream.codec_context
             codec.height, codec.width = (max(16, side - side % 2) for side in rgb.shape[:2])
         size = (self._stream.codec_context.width, self._stream.codec_context.height)

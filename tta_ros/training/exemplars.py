@@ -3,6 +3,7 @@
 A later phase's labels show only its own classes. Without these, a new class takes over an earlier one like it.
 """
 
+import json
 import logging
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +15,6 @@ from tta_ros.config import parse_classes
 from tta_ros.errors import DataError
 from tta_ros.frames.datasets import Sample, open_samples, read_any_ids
 from tta_ros.frames.folders import write_png
-from tta_ros.models.card import read_json
 from tta_ros.training import views
 from tta_ros.training.data import Framing, Labelled, NewLabels
 
@@ -28,8 +28,11 @@ def find(model: str, class_count: int) -> Labelled | None:
     folder = path.parent if path.is_file() else path
     if (folder / FOLDER).is_dir():
         return Labelled(open_samples([folder / FOLDER]), class_count).checked()
-    settings = read_json(folder / "report.json").get("settings", {}) if (folder / "report.json").is_file() else {}
-    if settings.get("command") != "add-classes":
+    try:
+        settings = json.loads((folder / "report.json").read_bytes())["settings"]
+        if settings["command"] != "add-classes":
+            return None
+    except (OSError, ValueError, KeyError, TypeError):  # no report of ours
         return None
     first = class_count - len(parse_classes(settings["classes"]))
     try:
