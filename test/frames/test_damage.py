@@ -84,6 +84,8 @@ def test_frames_after_a_hole_are_read(bags, kind, tmp_path):
     assert told
     assert (numbers[0], numbers[-1]) == (0, COUNT - 1)
     assert len(numbers) >= 32
+    if kind in ("mcap", "ros1"):
+        assert np.array_equal(list(readable(open_recording(holed).frames)), NOISE[numbers])
 
 
 @given(kind=st.sampled_from(KINDS), place=st.integers(0, 9000), junk=st.binary(min_size=1, max_size=40))

@@ -13,9 +13,10 @@ from tta_ros.frames.pictures import open_image
 _LABEL_ID_COUNT = 34
 _TRAIN_IDS = np.full(256, IGNORE, np.uint8)
 _TRAIN_IDS[[label_id for label_id, _ in CITYSCAPES.values()]] = range(len(CITYSCAPES))
-_BLACK = (0, 0, 0)
-_BY_COLOUR = {colour: id_ for id_, (_, colour) in enumerate(CITYSCAPES.values())} | {_BLACK: IGNORE}
 Colour = tuple[int, ...]
+_BLACK = (0, 0, 0)
+_BY_COLOUR: dict[Colour, int] = {colour: id_ for id_, (_, colour) in enumerate(CITYSCAPES.values())}
+_BY_COLOUR[_BLACK] = IGNORE
 
 
 def read_label(path: Path, class_count: int) -> np.ndarray:

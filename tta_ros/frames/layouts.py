@@ -38,7 +38,7 @@ class Layout:
 
     @cached_property
     def split(self) -> str | None:
-        return self.top and _split_below(self.top, self.folder)
+        return _split_below(self.top, self.folder) if self.top else None
 
     @cached_property
     def passed_over(self) -> bool:

@@ -45,7 +45,7 @@ class VideoReader:
         times = [packet.pts for packet in packets if not packet.discarded]
         self.count, self._times = len(times), _in_order(times)
         # An AVI keeps no time of showing, and counts the frames that its writer skipped.
-        self._places = {} if demuxer == "avi" else {time: place for place, time in enumerate(self._times)}
+        self._places: dict[int | None, int] = {} if demuxer == "avi" else {t: n for n, t in enumerate(self._times)}
         held = (packets[-1].dts or 0) + 1 if packets and demuxer == "avi" else len(packets)
         faults = [text.strip() for _, source, text in complaints if source in (demuxer, "")][:1]
         if stated > held:
@@ -62,7 +62,7 @@ class VideoReader:
             yield round(seconds * 10**9), FrameError(_LOST) if frame is None else self._rgb(frame)
 
     def _in_turn(self) -> Iterator[av.VideoFrame | None]:
-        """After damage, a decoder gives frames out of turn. None holds a lost one's place, so that numbers stay true."""
+        """After damage, a decoder gives frames out of turn. None holds a lost one's place."""
         waiting: dict[int, av.VideoFrame] = {}
         turn = 0
         for frame in self._decoded():
@@ -146,7 +146,7 @@ class VideoWriter:
             codec = self._stream.codec_context
             codec.height, codec.width = (max(16, side - side % 2) for side in rgb.shape[:2])
         size = (self._stream.codec_context.width, self._stream.codec_context.height)
-        yuv = cv2.cvtColor(rgb if rgb.shape[1::-1] == size else cv2.resize(rgb, size), cv2.COLOR_RGB2YUV_I420)
+        yuv: Any = cv2.cvtColor(rgb if rgb.shape[1::-1] == size else cv2.resize(rgb, size), cv2.COLOR_RGB2YUV_I420)
         self._stream.container.mux(self._stream.encode(av.VideoFrame.from_ndarray(yuv, format="yuv420p")))
 
     def close(self) -> None:

@@ -93,6 +93,8 @@ class RecordFile(Container):
                 self._take(view, record, chunk)
                 at = record.end
                 continue
+            if self._messages and self._messages[-1][1].end == at and not any(view[at - 4 : at + 4]):
+                self._messages.pop()  # the hole begins inside it
             # Compressed data holds stretches of plain records, which would be read twice, or torn.
             starts = self._candidates(view, at)
             resumed = next((s for s in starts if self._is_sound(view, s, self._packed and not chunk)), len(view))
