@@ -16,7 +16,7 @@ from tta_ros.frames.bit_depth import BitDepth
 from tta_ros.frames.pictures import check_size
 
 _REORDER = 16  # frames by which a codec may store one out of turn
-_QUANTISER = "3"  # from 1, the finest, to 31
+_ENCODER = {"qmin": "4", "qmax": "4", "motion_est": "zero"}  # the search for motion takes a third of the time
 # Before 19, PyAV refuses a file whose tags are not UTF-8, as some dashcams' are.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
 _LOST = "the video is damaged: this frame is lost, and those up to the next keyframe may be smeared"
@@ -45,7 +45,7 @@ class VideoReader:
         times = [packet.pts for packet in packets if not packet.discarded]
         self.count, self._times = len(times), _in_order(times)
         # An AVI keeps no time of showing, and counts the frames that its writer skipped.
-        self._places = {} if demuxer == "avi" else {time: place for place, time in enumerate(self._times)}
+        self._places: dict[int | None, int] = {} if demuxer == "avi" else {t: n for n, t in enumerate(self._times)}
         held = (packets[-1].dts or 0) + 1 if packets and demuxer == "avi" else len(packets)
         faults = [text.strip() for _, source, text in complaints if source in (demuxer, "")][:1]
         if stated > held:
@@ -62,7 +62,7 @@ class VideoReader:
             yield round(seconds * 10**9), FrameError(_LOST) if frame is None else self._rgb(frame)
 
     def _in_turn(self) -> Iterator[av.VideoFrame | None]:
-        """After damage, a decoder gives frames out of turn. None holds a lost one's place, so that numbers stay true."""
+        """After damage, a decoder gives frames out of turn. None holds a lost one's place."""
         waiting: dict[int, av.VideoFrame] = {}
         turn = 0
         for frame in self._decoded():
@@ -142,11 +142,11 @@ class VideoWriter:
         if self._stream is None:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             container = av.open(f"file:{self._path.resolve()}", "w", format="mp4")
-            self._stream = container.add_stream("mpeg4", self._rate, {"qmin": _QUANTISER, "qmax": _QUANTISER})
+            self._stream = container.add_stream("mpeg4", self._rate, _ENCODER)
             codec = self._stream.codec_context
             codec.height, codec.width = (max(16, side - side % 2) for side in rgb.shape[:2])
         size = (self._stream.codec_context.width, self._stream.codec_context.height)
-        yuv = cv2.cvtColor(rgb if rgb.shape[1::-1] == size else cv2.resize(rgb, size), cv2.COLOR_RGB2YUV_I420)
+        yuv: Any = cv2.cvtColor(rgb if rgb.shape[1::-1] == size else cv2.resize(rgb, size), cv2.COLOR_RGB2YUV_I420)
         self._stream.container.mux(self._stream.encode(av.VideoFrame.from_ndarray(yuv, format="yuv420p")))
 
     def close(self) -> None:
