@@ -54,7 +54,9 @@ class Checked:
 
 @dataclass(frozen=True)
 class Settings(Checked):
-    model: str = setting("starter", "'starter', a Hugging Face id, a model folder or a checkpoint file.")
+    model: str = setting(
+        "starter", "'starter', a Hugging Face id, a model folder, a checkpoint, or a .py file with build()."
+    )
     method: str = setting("auto", f"How to adapt: {', '.join(METHODS)}, or your own method's .py file.")
     device: str = setting("auto", "auto, cpu, cuda or cuda:N.")
     input_size: str = setting("", "WIDTHxHEIGHT that the network sees. Empty: the camera's shape at the model's size.")
@@ -103,6 +105,8 @@ class Settings(Checked):
         super().__post_init__()
         parse_size(self.input_size)
         parse_size(self.teacher_size)
+        if self.teacher in ("", "on", "true", "false"):
+            raise SettingError(f"teacher must be auto, off, a Hugging Face id or a folder, not '{self.teacher}'")
         if self.method not in METHODS and not self.method.endswith(".py"):
             raise SettingError(unknown("method", self.method, METHODS))
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):

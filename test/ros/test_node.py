@@ -6,6 +6,7 @@ import signal
 import time
 import weakref
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -31,10 +32,10 @@ from tta_ros.frames.encodings import decode_message
 from tta_ros.ros import qos, shared_memory
 from tta_ros.ros.arguments import SPECS
 from tta_ros.ros.client import Client, node_process
-from tta_ros.ros.health import ERROR, WARN
+from tta_ros.ros.health import ERROR, OK, WARN
 from tta_ros.ros.inputs import CameraInput
 from tta_ros.ros.launching import READY
-from tta_ros.ros.messages import image_message, seconds
+from tta_ros.ros.messages import image_message
 from tta_ros.ros.node import SegmentationNode
 
 CLEAR, NIGHT = frames("clear"), frames("night")
@@ -121,19 +122,53 @@ def rig(shared):
 
 def test_a_bag_goes_through_and_every_answer_carries_its_frames_header(rig, cli, dataset, tmp_path):
     cli("bag", dataset, tmp_path / "bag")
-    reference, names = Segmenter(device="cpu"), []
+    frozen, names, unchanged = Segmenter(method="frozen", device="cpu"), [], []
+    steps = int(rig.status("adaptation")["steps"])
     for recorded in BagReader(tmp_path / "bag"):
         header, rgb = Header(frame_id=recorded.header.frame_id), decode_message(recorded)
         header.stamp.sec, header.stamp.nanosec = recorded.header.stamp.sec, recorded.header.stamp.nanosec
         mask, domain = rig.exchange(image_message(rgb, header))
         assert mask.header == domain.header == header
         assert (mask.encoding, mask.step, mask.height) == ("mono8", 160, 96)
-        assert np.mean(np.array(mask.data) == reference(rgb, stamp=seconds(header)).mask.ravel()) > 0.99
-        assert [pair.key for pair in domain.status[0].values] == ["id", "name", "distance"]
+        unchanged.append(np.mean(np.array(mask.data) == frozen(rgb).mask.ravel()))
+        assert [pair.key for pair in domain.status[0].values] == ["id", "name", "distance", "condition"]
         names.append(domain.status[0].values[1].value)
-    assert names == ["clear"] * 13 + ["hazy"] * 11
+    assert unchanged[0] > 0.99
+    assert names == ["clear"] * 13 + ["fog"] * 11
+    status = rig.status("adaptation", lambda status: int(status["steps"]) > steps)
+    assert status["backend"] == ("openvino" if find_spec("openvino") else "eager")
+    assert status["teacher"].startswith("none: ")
     latched = rig.listen(String, "segmentation/domain_name", qos.LATCHED)
-    assert rig.wait(lambda: latched)[0].data == "hazy"
+    assert rig.wait(lambda: latched)[0].data == "fog"
+
+
+def test_each_frame_is_graded_and_only_a_live_cameras_old_stamps_are_late(rig):
+    inbox = rig.listen(DiagnosticArray, "segmentation/quality")
+
+    def grade(pictures, age=0.0):
+        for rgb in pictures:
+            rig.exchange(frame := image_message(rgb, rig.header(time.time() - age)))
+        (status,) = rig.wait(lambda: [m for m in inbox if m.header == frame.header])[0].status
+        assert [pair.key for pair in status.values] == ["status", "reason", "expected_error"]
+        return status.level, status.values[0].value, status.values[1].value
+
+    while not inbox:
+        rig.segment(CLEAR[0])
+    assert grade(CLEAR[:8], age=10**7) == (OK, "ok", "")
+    assert grade(CLEAR[:4], age=10) == (WARN, "degraded", "late")
+    assert grade([np.full_like(CLEAR[0], 255)]) == (ERROR, "unusable", "dazzled")
+    assert rig.status("camera", lambda status: "unusable: dazzled" in status["text"])["status"] == "unusable"
+
+
+def test_the_real_teacher_joins_a_running_node(dinov2, tmp_path):
+    with running(tmp_path, teacher=dinov2, input_size="160x96", teacher_size="224x126") as rig:
+        rig.connect()
+        rig.status("adaptation", lambda status: status["teacher"] == "on")
+        for second, rgb in enumerate(NIGHT[:4], 1):
+            rig.segment(rgb, second)
+        assert 0 < float(rig.status("camera", lambda status: status["served"] == "4")["expected_error"]) < 1
+        assert rig.status("adaptation", lambda status: int(status["steps"]) > 1)["adaptation"] == "on"
+        rig.end(signal.SIGINT)
 
 
 def test_pictures(rig):

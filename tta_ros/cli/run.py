@@ -23,11 +23,11 @@ from tta_ros.progress import progress
 @options.split
 @options.overwrite
 @options.flags(Settings)
-@options.flags(NodeSettings, "state_file", "adapt")
+@options.flags(NodeSettings, "state_file", "history_days", "adapt")
 @click.option("--read-only", is_flag=True, help="Start from --state-file and never write it, so that replays repeat.")
 def run(
     input: Path, out: Path, topic: str, split: str, overwrite: bool, state_file: str, adapt: bool, read_only: bool,
-    **settings: Any,
+    history_days: int, **settings: Any,
 ) -> None:  # fmt: skip
     """Segment a folder, image, video or bag, without ROS."""
     from tta_ros.frames.sources import open_recording
@@ -40,7 +40,7 @@ def run(
     recording = open_recording(input, topic, split, checked.bit_depth)
     from tta_ros.state_file import StateFile
 
-    kept, writes = StateFile(state_file) if state_file else None, adapt and not read_only
+    kept, writes = StateFile(state_file, history_days) if state_file else None, adapt and not read_only
     with kept if kept and writes else nullcontext(), run_folder(out, overwrite, recording.names) as folder:
         from tta_ros.offline import segment_recording
         from tta_ros.segmenter import Segmenter

@@ -76,8 +76,10 @@ class Engine:
         return [*(camera.status(name, self.options.stale_after) for camera in self.cameras), adaptation]
 
     def close(self) -> None:
-        self.stop()
-        self.memory.close()
+        try:
+            self.stop()
+        finally:
+            self.memory.close()
         self.worker.stop()
         self.segmenter.close()
         for camera in self.cameras:

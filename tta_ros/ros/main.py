@@ -40,6 +40,7 @@ def main(arguments: Sequence[str]) -> int:
     with shared_memory.making_room() as shortage:
         node = SegmentationNode()
     logging.getLogger("tta_ros").handlers = [RosLog(node)]
+    logging.getLogger("tta_ros").setLevel(logging.INFO)
     if shortage:
         node.get_logger().warning(shortage)
     try:

@@ -156,5 +156,7 @@ class RosLog(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno >= logging.ERROR:
             self._logger.error(record.getMessage())
-        else:
+        elif record.levelno >= logging.WARNING:
             self._logger.warning(record.getMessage())
+        else:
+            self._logger.info(record.getMessage())

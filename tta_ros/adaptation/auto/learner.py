@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from tta_ros.adaptation.auto import constants
-from tta_ros.adaptation.auto.keyframe import Keyframe, TaughtKeyframe, labels
+from tta_ros.adaptation.auto.keyframe import Keyframe, TaughtKeyframe
 from tta_ros.adaptation.auto.renormalising import Renormaliser
 from tta_ros.adaptation.auto.state import DomainState, Source
 from tta_ros.adaptation.auto.trial import Trial
