@@ -36,10 +36,10 @@ def test_the_chosen_domain_is_exported(cli, tmp_path):
         "--out",
         tmp_path / "m",
     ]
-    assert "0 (hazy), 1 (clear)" in cli(*arguments, status=1)
-    assert "0 (hazy), 1 (clear)" in cli(*arguments, "--domain", "fog", status=1)
+    assert "0 (fog), 1 (clear)" in cli(*arguments, status=1)
+    assert "0 (fog), 1 (clear)" in cli(*arguments, "--domain", "snow", status=1)
     assert "another profile" in cli(*arguments, "--domain", "0", "--profile", "", status=1)
-    cli(*arguments, "--domain", "Hazy")
+    cli(*arguments, "--domain", "Fog")
     mask, facts = run_onnx(tmp_path / "m", rgb)
     assert np.mean(mask == segmenter.predict(rgb).mask) > 0.999
     assert np.mean(mask == Segmenter(method="frozen")(rgb).mask) < 0.95

@@ -40,7 +40,7 @@ def test_run_writes_what_the_api_gives(cli, dataset, tmp_path):
     segmenter = Segmenter()
     for index, rgb in enumerate(frames("fog")):
         assert np.array_equal(Image.open(tmp_path / f"masks/{index}.png"), segmenter(rgb).mask)
-    assert [(row["frame"], row["domain_name"]) for row in rows(tmp_path)] == [(str(i), "hazy") for i in range(12)]
+    assert [(row["frame"], row["domain_name"]) for row in rows(tmp_path)] == [(str(i), "fog") for i in range(12)]
     assert open_recording(tmp_path / "overlay.mp4").length == 12
 
 

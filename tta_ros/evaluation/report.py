@@ -1,26 +1,20 @@
 """Benchmark results as tables, and as one self-contained page."""
 
-import base64
-import io
-import json
 from collections.abc import Mapping
 from html import escape
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tta_ros.evaluation import html
+from tta_ros.evaluation.html import Table
 from tta_ros.evaluation.metrics import mean
 from tta_ros.evaluation.scoring import WINDOW
-from tta_ros.frames.folders import encode
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Results = Mapping[str, Mapping[str, Any]]
-Table = list[list[str]]  # the first row is the heading
-_STYLE = """body{font:15px system-ui,sans-serif;margin:2em auto;max-width:72em;padding:0 1em}img{max-width:100%}
-table{border-collapse:collapse}td,th{padding:.2em .8em;text-align:right;border-bottom:1px solid #ddd}
-td:first-child,th:first-child{text-align:left}"""
 
 
 def tables(results: Results) -> dict[str, Table]:
@@ -40,6 +34,7 @@ def tables(results: Results) -> dict[str, Table]:
     mmseg = {m: {c: mean(v) for c, v in r["mmseg_by_condition_and_round"].items()} for m, r in results.items()}
     return {
         "Overall": [heading, *overall],
+        **_teachers_part(results),
         "By condition": compared("condition", {m: r["by_condition"] for m, r in results.items()}),
         "By condition, as mmsegmentation scores": compared("condition, by mmseg's mIoU", mmseg),
         "By round": compared("round", {m: dict(enumerate(r["by_round"], 1)) for m, r in results.items()}),
@@ -47,31 +42,34 @@ def tables(results: Results) -> dict[str, Table]:
     }
 
 
+def _teachers_part(results: Results) -> dict[str, Table]:
+    """The teacher brings knowledge that no other method has, so its part is shown apart."""
+    found = {}
+    for method, result in results.items():
+        if parts := result["parts"]:
+            rows = {
+                "frozen": results["frozen"],
+                "the adapted network alone": parts["network"],
+                "the teacher alone": parts["teacher"],
+                "the mask": result,
+            }
+            lines = [
+                [name, *(f"{v:.1f}" for v in (r["miou"], *r["by_condition"].values()))] for name, r in rows.items()
+            ]
+            found[f"{method} and its teacher"] = [[method, "mIoU", *result["by_condition"]], *lines]
+    return found
+
+
 def page(results: Results, settings: Mapping[str, Any], pictures: Mapping[str, Mapping[str, np.ndarray]]) -> str:
-    sections = {title: _table([[escape(cell) for cell in row] for row in t]) for title, t in tables(results).items()}
-    samples = [
-        [escape(c), *(_image(encode(pictures[m][c], ".jpg"), "jpeg") for m in results)] for c in pictures["frozen"]
-    ]
+    sections = {title: html.text_table(table) for title, table in tables(results).items()}
+    samples = [[escape(c), *(html.picture(pictures[m][c]) for m in results)] for c in pictures["frozen"]]
     sections = {
         "Overall": sections.pop("Overall"),
-        "Over time": _image(_png(plots(results)), "png"),
+        "Over time": html.plot(plots(results)),
         **sections,
-        "Each condition's last frame": _table([["condition", *results], *samples]),
-        "Settings": f"<pre>{escape(json.dumps(settings, indent=2, ensure_ascii=False))}</pre>",
+        "Each condition's last frame": html.table([["condition", *map(escape, results)], *samples]),
     }
-    body = "".join(f"<h2>{title}</h2>{content}\n" for title, content in sections.items())
-    title = "tta_ros benchmark"
-    return f'<!doctype html><meta charset="utf-8"><title>{title}</title><style>{_STYLE}</style><h1>{title}</h1>{body}'
-
-
-def _table(rows: Table) -> str:
-    tags = ["th"] + ["td"] * (len(rows) - 1)
-    lines = ("".join(f"<{tag}>{cell}</{tag}>" for cell in row) for tag, row in zip(tags, rows, strict=True))
-    return f"<table>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>"
-
-
-def _image(content: bytes, kind: str) -> str:
-    return f'<img alt="" src="data:image/{kind};base64,{base64.b64encode(content).decode()}">'
+    return html.page("tta_ros benchmark", sections, settings)
 
 
 def plots(results: Results) -> "Figure":
@@ -97,12 +95,3 @@ def plots(results: Results) -> "Figure":
     rows[0].legend(marks, names, title="condition", loc="upper left", bbox_to_anchor=(1, 1))
     rows[-1].set_xlabel("frame")
     return figure
-
-
-def _png(figure: "Figure") -> bytes:
-    from matplotlib.text import Text
-
-    for text in figure.findobj(Text):
-        text.set_parse_math(False)  # users name conditions, methods and domains
-    figure.savefig(png := io.BytesIO(), format="png")
-    return png.getvalue()
