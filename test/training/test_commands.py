@@ -15,7 +15,7 @@ import segmentation_models_pytorch as smp
 import torch
 import transformers
 from click.testing import CliRunner
-from helpers import frames, save_tiny_segformer
+from helpers import Oracle, frames, save_tiny_segformer, score, street
 from PIL import Image
 from safetensors.torch import load_file, save_file
 from torchvision.models import resnet18
@@ -26,7 +26,7 @@ from tta_ros.cli.main import main
 from tta_ros.frames.datasets import open_samples, read_sample
 from tta_ros.frames.folders import write_png
 from tta_ros.frames.videos import VideoWriter
-from tta_ros.training import exemplars, loop
+from tta_ros.training import exemplars, loop, teacher_labels
 
 QUICK = ("--input-size", "96x64", "--precision", "float32")
 
@@ -251,3 +251,16 @@ def test_a_model_without_exemplars_finds_them_by_its_report(dataset, tmp_path, c
     shutil.rmtree(labels)
     assert exemplars.find(str(tmp_path), 20) is None
     assert "may take over 'cone'" in caplog.text
+
+
+def test_self_train_learns_from_a_better_teacher_and_not_from_a_worse(cli, tmp_path, monkeypatch):
+    fog, gains = street("fog", 6), []
+    for index, shot in enumerate(fog):
+        write_png(tmp_path / "fog/images" / f"{index}.png", shot.rgb)
+    for name, teacher in {"better": Oracle(fog), "worse": Oracle(fog, errors=1.0)}.items():
+        monkeypatch.setattr(teacher_labels, "load_teacher", lambda *_, teacher=teacher: teacher)
+        short = ["--steps", 16, "--rounds", 1, "--batch", 2, "--learning-rate", 3e-4, "--input-size", "160x96"]
+        cli("self-train", tmp_path / "fog", "--out", tmp_path / name, *short)
+        gains.append(score(Segmenter(tmp_path / name, "frozen"), fog) - score(Segmenter(method="frozen"), fog))
+    assert gains[0] > max(gains[1], 0) + 2
+    assert teacher.looks == 2 * len(fog)  # its trial, and no labelling

@@ -82,9 +82,11 @@ def train(
 @click.argument("data", type=EXISTING, nargs=-1, required=True)
 @click.option("--source", type=EXISTING, multiple=True, help="Labelled data, such as the model was trained on.")
 @options.flags(SelfTraining)
+@options.flags(Settings, "teacher", "teacher_size")
+@click.option("--profile", default="", help="One with a head for the teacher, if the model has classes of its own.")
 @shared_options
 def self_train(data: Paths, validate: Paths, source: Paths, **given: Any) -> None:
-    """Adapt a model to recorded drives, without their labels (HCRPL).
+    """Adapt a model to recorded drives, without their labels: from the teacher, and by HCRPL.
 
     DATA is folders, videos or bags.
     """

@@ -12,7 +12,6 @@ from tta_ros.classes import CITYSCAPES
 from tta_ros.errors import ModelError
 from tta_ros.models import hub
 from tta_ros.models.card import Size
-from tta_ros.models.network import Network
 from tta_ros.storage import Stored
 from tta_ros.teacher.backbone import DEFAULT, Backbone
 from tta_ros.teacher.head import Head
@@ -45,18 +44,20 @@ class Teacher:
         return Opinion(logits.contiguous(memory_format=torch.channels_last), self._namer(tokens) if self._namer else {})
 
 
-def load_teacher(name: str, network: Network, profiles: Sequence[Stored]) -> Teacher:
+def load_teacher(
+    name: str, classes: Sequence[str], profiles: Sequence[Stored], device: torch.device, precision: torch.dtype
+) -> Teacher:
     """A head and a namer come from the first profile that has one, or else are the shipped ones."""
-    head = next(filter(None, map(Head.found_in, profiles)), None) or shipped_head(network.classes.names)
+    head = next(filter(None, map(Head.found_in, profiles)), None) or shipped_head(classes)
     if head is None:
         raise ModelError("the teacher has no head for this model's classes: `tta-ros calibrate` fits one")
-    backbone = load_backbone(name, network.source.device, network.precision)
+    backbone = load_backbone(name, device, precision)
     if head.backbone != backbone.fingerprint:
         advice = "name that one, or fit a head with `tta-ros calibrate --fit-head --teacher`"
         raise ModelError(f"the head was fitted to another teacher than '{name}': {advice}")
     namers = map(Namer.found_in, [*profiles, Stored.read(SHIPPED / "names.safetensors", "namer")])
     namer = next((namer for namer in namers if namer and namer.backbone == backbone.fingerprint), None)
-    return Teacher(backbone, head, namer, network.classes.names)
+    return Teacher(backbone, head, namer, classes)
 
 
 def load_backbone(name: str, device: torch.device, precision: torch.dtype) -> Backbone:

@@ -18,11 +18,13 @@ from tta_ros.training import views
 from tta_ros.training.data import Frames, Framing, Labelled
 from tta_ros.training.distributed import DistributedContext
 from tta_ros.training.task import Crop, TrainingTask, class_weights, cross_entropy, divergence
+from tta_ros.training.teacher_labels import TeacherLabels
 from tta_ros.training.trainable import TrainableModel
 
 MEMORY = 0.95  # of a frame's earlier predictions
 SECOND_ZOOM = 1.25
 ANCHOR_WEIGHT = 4.0
+RELEASE = 0.9  # of that hold, under a teacher that is fully trusted
 
 
 def portion(round_: int) -> float:
@@ -35,11 +37,12 @@ class Hcrpl(TrainingTask):
 
     def __init__(
         self, student: TrainableModel, framing: Framing, target: Frames, source: Labelled | None,
-        settings: SelfTraining, folder: Path, world: DistributedContext,
+        settings: SelfTraining, folder: Path, world: DistributedContext, taught: TeacherLabels | None = None,
     ) -> None:  # fmt: skip
         super().__init__(student)
         self.framing, self.target, self.source, self.settings = framing, target, source, settings
         self.folder, self.world, self.stages = folder, world, settings.rounds
+        self.taught, self.trust = taught, taught.trust if taught else 0.0
         count = len(student.classes)
         samples = [Sample(sample.image, folder / f"{index}.png") for index, sample in enumerate(target.samples)]
         self.pseudo_labelled = Labelled(samples, count)
@@ -52,10 +55,14 @@ class Hcrpl(TrainingTask):
     @torch.no_grad()
     def begin(self) -> None:
         """Label every frame. Each pass needs a total from the one before, and leaves its maps on disk."""
+        if self.taught and self.trust == 1:  # every crop takes the teacher's labels
+            self.source_shares.copy_(self.source_shares if self.source else self.taught.shares)
+            return
         shares = self.world.sum(reduce(torch.add, (self._predict(index, rgb) for index, (rgb, _) in self._frames())))
         shares /= shares.sum()
         if not self.source and self.stage == 0:
-            self.source_shares.copy_(shares)  # the best guess left: calibration then keeps hard classes from fading
+            # The best guess left: calibration then keeps hard classes from fading.
+            self.source_shares.copy_(torch.lerp(shares, self.taught.shares, self.trust) if self.taught else shares)
         histogram = self.world.sum(
             reduce(torch.add, (self._refine(index, shares) for index in range(len(self.target))))
         )
@@ -67,7 +74,8 @@ class Hcrpl(TrainingTask):
 
     def draw(self, place: int, random: Generator) -> Crop:
         """Of four places, one is the target's. Three are the source's, two of them under the target's light."""
-        rgb, label = self.framing.view(*self.pseudo_labelled.draw(random), random)
+        labelled = self.taught.frames if self.taught and random.random() < self.trust else self.pseudo_labelled
+        rgb, label = self.framing.view(*labelled.draw(random), random)
         if not self.source or place % 4 == 1:
             return views.strong(rgb, random), label
         light = rgb
@@ -77,7 +85,8 @@ class Hcrpl(TrainingTask):
     def forward(self, frames: Tensor, labels: Tensor) -> Tensor:
         logits = self.student(frames)
         loss = cross_entropy(self.student.upsample(logits, labels.shape[1:]), labels, class_weights(self.source_shares))
-        return loss + ANCHOR_WEIGHT * divergence(logits, self.anchor(frames)).mean() if self.anchor else loss
+        hold = ANCHOR_WEIGHT * (1 - RELEASE * self.trust)
+        return loss + hold * divergence(logits, self.anchor(frames)).mean() if self.anchor else loss
 
     def _frames(self) -> enumerate[tuple[np.ndarray, np.ndarray]]:
         return enumerate(self.target.spread(len(self.target)))

@@ -18,6 +18,7 @@ from tta_ros.training.dual_teacher import DualTeacher
 from tta_ros.training.hcrpl import Hcrpl
 from tta_ros.training.run import TrainingRun
 from tta_ros.training.supervised import Supervised
+from tta_ros.training.teacher_labels import find_teacher, label_with
 
 
 def train(
@@ -71,7 +72,10 @@ def self_train(
     labelled = Labelled(run.samples(source), len(student.classes)).checked() if source else None
     run.validate_on(validate, student)
     target = run.unlabelled(data, student)
-    task = Hcrpl(student, run.framing(student, target), target, labelled, settings, run.folder / "labels", run.world)
+    framing, teacher = run.framing(student, target), find_teacher(run.settings, student, run.world.device)
+    taught = teacher and label_with(teacher, student, framing, target, run.settings, run.folder / "taught", run.world)
+    run.facts["trust in the teacher"] = round(taught.trust, 2) if taught else 0
+    task = Hcrpl(student, framing, target, labelled, settings, run.folder / "labels", run.world, taught)
     shares = labelled.shares if labelled else None
     kept = [exemplars.find(run.settings.model, len(student.classes))]
     return run.complete(

@@ -105,7 +105,7 @@ class TrainingRun:
         save_model(student.body, student.card, after)
         exemplars.save(after, self.framing(student, watched), *kept)
         models = [
-            Segmenter(**asdict(replace(self.settings, model=str(folder), method="frozen")))
+            Segmenter(**asdict(replace(self.settings, model=str(folder), method="frozen", profile="", backend="torch")))
             for folder in (before, after)
         ]
         network = models[1].network

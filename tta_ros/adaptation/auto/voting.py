@@ -107,7 +107,8 @@ class Voter:
             self.status = OFF
             return
         try:
-            self.teacher = load_teacher(name, self._network, [each.file for each in profiles.values() if each.file])
+            files, network = [each.file for each in profiles.values() if each.file], self._network
+            self.teacher = load_teacher(name, network.classes.names, files, network.source.device, network.precision)
             self.status = ON
         except Exception as error:  # a vehicle needs its masks more than the teacher
             if name != "auto" and not self._background:
