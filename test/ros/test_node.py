@@ -143,17 +143,13 @@ def test_a_bag_goes_through_and_every_answer_carries_its_frames_header(rig, cli,
 
 
 def test_each_frame_is_graded_and_only_a_live_cameras_old_stamps_are_late(rig):
-    inbox = rig.listen(DiagnosticArray, "segmentation/quality")
-
     def grade(pictures, age=0.0):
         for rgb in pictures:
             rig.exchange(frame := image_message(rgb, rig.header(time.time() - age)))
-        (status,) = rig.wait(lambda: [m for m in inbox if m.header == frame.header])[0].status
+        (status,) = next(message for message in rig.grades if message.header == frame.header).status
         assert [pair.key for pair in status.values] == ["status", "reason", "expected_error"]
         return status.level, status.values[0].value, status.values[1].value
 
-    while not inbox:
-        rig.segment(CLEAR[0])
     assert grade(CLEAR[:8], age=10**7) == (OK, "ok", "")
     assert grade(CLEAR[:4], age=10) == (WARN, "degraded", "late")
     assert grade([np.full_like(CLEAR[0], 255)]) == (ERROR, "unusable", "dazzled")

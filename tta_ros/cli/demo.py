@@ -20,7 +20,7 @@ VIDEO_RATE = 8
 @click.option("--out", type=options.FILE, default="demo/demo.mp4", show_default=True, help="The video to write.")
 @click.option("--frames", type=click.IntRange(1, 1000), default=30, show_default=True, help="In each condition.")
 @options.overwrite
-@options.flags(Settings, "method", "device")
+@options.flags(Settings, "method", "device", "teacher")
 def demo(out: Path, frames: int, overwrite: bool, **settings: Any) -> None:
     """Play a simulated drive through two real nodes, frozen and adapting."""
     from tta_ros.ros.main import require_ros
@@ -41,7 +41,7 @@ def demo(out: Path, frames: int, overwrite: bool, **settings: Any) -> None:
 
     classes, methods = Classes.unnamed(19), {"frozen": "frozen", "adapted": settings["method"]}
     counts: dict[str, dict[str, Any]] = {role: defaultdict(int) for role in methods}
-    names: dict[str, Counter[str]] = defaultdict(Counter)
+    names: dict[str, Counter[tuple[str, str]]] = defaultdict(Counter)
     with ExitStack() as stack:
         clients = {}
         for role, method in methods.items():
@@ -50,14 +50,16 @@ def demo(out: Path, frames: int, overwrite: bool, **settings: Any) -> None:
             clients[role] = stack.enter_context(Client(f"/{role}", stack.enter_context(node)))
         for client in clients.values():
             client.connect()
+        teacher = clients["adapted"].diagnosis(lambda keys: keys["teacher"] != "loading")["teacher"]
         video = stack.enter_context(closing(VideoWriter(out, VIDEO_RATE)))
         for second, (condition, rgb, label) in enumerate(progress(simulate(length=frames), frames * len(WEATHER)), 1):
             panels = [caption(rgb.copy(), f"camera: {condition}")]
             for role, client in clients.items():
-                mask, domain = client.segment(rgb, second)
+                mask, facts = client.segment(rgb, second)
                 counts[role][condition] += confusion(label, mask, len(classes))
-                panels.append(overlay(rgb, mask, classes, role if role == "frozen" else f"{role}: {domain['name']}"))
-            names[condition][domain["name"]] += 1
+                said = facts["name"], ": ".join(filter(None, (facts["status"], facts["reason"])))
+                panels.append(overlay(rgb, mask, classes, role if role == "frozen" else " - ".join(said)))
+            names[condition][said] += 1
             video.write(np.hstack(panels))
     scores = {condition: [mean_iou(counts[role][condition]) for role in methods] for condition in WEATHER}
     scores["mean"] = [mean(column) for column in zip(*scores.values(), strict=True)]
@@ -67,10 +69,11 @@ def demo(out: Path, frames: int, overwrite: bool, **settings: Any) -> None:
             f"{frozen:.1f}",
             f"{adapted:.1f}",
             f"{adapted - frozen:+.1f}",
-            max(seen, key=seen.__getitem__, default=""),
+            *max(seen, key=seen.__getitem__, default=("", "")),
         ]
         for condition, (frozen, adapted) in scores.items()
         for seen in [names[condition]]
     ]
-    click.echo(format_table([["simulated condition", "frozen mIoU", "adapted mIoU", "change", "domain"], *rows]))
-    click.echo(f"Video: {out}")
+    heading = ["simulated condition", "frozen mIoU", "adapted mIoU", "change", "named", "trust"]
+    click.echo(format_table([heading, *rows]))
+    click.echo(f"Teacher: {teacher}\nVideo: {out}")

@@ -34,8 +34,7 @@ def run(
     from tta_ros.run_folder import MASKS, SETTINGS, run_folder
 
     checked = Settings.of(settings)
-    checksum = _checksum(state_file)
-    if read_only and not checksum:
+    if read_only and not _checksum(state_file):
         raise SettingError("--read-only needs a --state-file that exists")
     recording = open_recording(input, topic, split, checked.bit_depth)
     from tta_ros.state_file import StateFile
@@ -47,6 +46,7 @@ def run(
 
         segmenter = Segmenter(**settings)
         segmenter.adapt = adapt
+        checksum = _checksum(state_file)
         if kept:
             kept.load(segmenter)
         frames = progress(recording.frames, recording.length)

@@ -56,6 +56,7 @@ class Client:
         self.camera = self.node.create_publisher(Image, f"{prefix}image", qos.camera(reliable))
         self.masks = self.listen(Image, f"segmentation/{prefix}mask")
         self.domains = self.listen(DiagnosticArray, f"segmentation/{prefix}domain")
+        self.grades = self.listen(DiagnosticArray, f"segmentation/{prefix}quality")
 
     def __enter__(self) -> "Client":
         return self
@@ -95,10 +96,10 @@ class Client:
         """Send a frame, and return the mask and domain messages that carry its header."""
 
         def answers() -> list[Any]:
-            return [m for inbox in (self.masks, self.domains) for m in inbox if m.header == message.header]
+            return [next((m for m in inbox if m.header == message.header), None) for inbox in inboxes]
 
-        self.masks.clear()
-        self.domains.clear()
+        for inbox in (inboxes := (self.masks, self.domains, self.grades)):
+            inbox.clear()
         resend_at = 0.0
 
         def answered() -> bool:
@@ -106,16 +107,28 @@ class Client:
             if time.monotonic() > resend_at:  # either end may not have discovered the other yet
                 (publisher or self.camera).publish(message)
                 resend_at = time.monotonic() + 3
-            return all(any(m.header == message.header for m in inbox) for inbox in (self.masks, self.domains))
+            return all(answers())
 
         self.wait(answered)
-        return answers()[0], answers()[-1]
+        return answers()[0], answers()[1]
 
     def segment(self, rgb: np.ndarray, stamp: float | None = None) -> tuple[np.ndarray, dict[str, str]]:
-        """The mask, and the domain's id, name and distance."""
+        """The mask, and the keys of the frame's domain and quality."""
         mask, domain = self.exchange(image_message(rgb, self.header(stamp)))
         pixels = np.frombuffer(mask.data, np.uint8).reshape(mask.height, mask.width)
-        return pixels, {pair.key: pair.value for pair in domain.status[0].values}
+        grade = next(message for message in self.grades if message.header == mask.header)
+        return pixels, {pair.key: pair.value for message in (domain, grade) for pair in message.status[0].values}
+
+    def diagnosis(self, condition: Callable[[dict[str, str]], object] = bool) -> dict[str, str]:
+        """The keys of the node's next diagnostics that meet the condition, all its statuses together."""
+        inbox, own = self.listen(DiagnosticArray, "/diagnostics"), f"{self.node.get_namespace()[1:]}/segmentation"
+
+        def found() -> dict[str, str]:
+            statuses = [status for status in inbox.pop().status if status.name.startswith(own)] if inbox else []
+            keys = {pair.key: pair.value for status in statuses for pair in status.values}
+            return keys if keys and condition(keys) else {}
+
+        return self.wait(found)
 
     def stream(self, frames: Iterable[np.ndarray], rate: float) -> list[tuple[float, float]]:
         """Publish like a camera, waiting for nothing. Returns each mask's time of arrival and its latency."""
