@@ -30,7 +30,7 @@ class Example:
         for rgb in FRAMES:
             self.segmenter(rgb)
             self.model.zero_grad()
-            yield self.network.preprocess(torch.tensor(rgb), (96, 64))
+            yield self.method.network.preprocess(torch.tensor(rgb), (96, 64))
 
     def pixels(self, image):
         p = self.model(image).permute(0, 2, 3, 1).flatten(0, 2).softmax(1)

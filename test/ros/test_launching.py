@@ -56,7 +56,9 @@ def test_the_including_files_own_arguments_are_left_alone():
 def test_rviz_and_the_bag_follow_the_first_camera_into_its_namespace(tmp_path):
     made = plan(f"ros_namespace:=/fleet namespace:=car cameras:=a,b bag:={tmp_path} rviz:=1 use_sim_time:=True", False)
     assert {"/image:=/fleet/car/a/image", "--clock"} <= set(made.player)
-    assert [target for _, target in made.rviz] == ["segmentation/a/overlay", "segmentation/a/color_mask"]
+    assert [target for _, target in made.rviz] == [
+        f"segmentation/a/{name}" for name in ("overlay", "color_mask", "confidence")
+    ]
     assert all(f"Value: {source}\n" in (ROOT / "config/seg.rviz").read_text() for source, _ in made.rviz)
     assert "/image:=/lens" in plan(f"namespace:=car cameras:=a a.image:=/lens bag:={tmp_path}").player
     assert (plan("image:=/lens").remappings, plan().rviz, plan().player) == ([("image", "/lens")], None, None)

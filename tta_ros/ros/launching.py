@@ -65,7 +65,7 @@ def plan(configurations: Mapping[str, Any], presets: Path, alone: bool) -> Plan:
     shown = [
         (f"segmentation/{picture}", f"segmentation/{camera}/{picture}")
         for camera in cameras[:1]
-        for picture in ("overlay", "color_mask")
+        for picture in ("overlay", "color_mask", "confidence")
     ]
     first = parameters.get(f"{cameras[0]}.image", f"{cameras[0]}/image") if cameras else image
     topic = PurePosixPath("/", given.get("ros_namespace", ""), given["namespace"], first)

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tta_ros.adaptation.auto.constants import MARGIN, MAX_VOTE, RARE, STRENGTHS, TRIAL_PERIOD, UNREST
+from tta_ros.adaptation.auto.constants import MARGIN, MAX_VOTE, RARE, STEADINESS, STRENGTHS, TRIAL_PERIOD
 
 
 def overlap(labels: Tensor, reference: Tensor, visible: Tensor, classes: int) -> Tensor:
@@ -31,6 +31,9 @@ def choose_strength(scores: Tensor, present: float, trials: int) -> float:
 
 
 def vote_share(unrest: Tensor) -> float:
-    """Whoever changes their mind more between two views of a frame is the likelier to be wrong."""
-    network, teacher = (1 - agreement(unrest, unrest[1, 2])).tolist()
-    return float(np.interp(network / max(teacher, 1e-3), UNREST, (0, MAX_VOTE)))
+    """Whoever changes their mind more between two views of a frame is the likelier to be wrong.
+
+    Both are scored on the teacher's classes, and as odds, so that classes that neither knows change little.
+    """
+    network, teacher = agreement(unrest, unrest[1, 2]).logit(1e-3).tolist()
+    return float(np.interp(np.exp(teacher - network), STEADINESS, (0, MAX_VOTE)))
