@@ -1,7 +1,7 @@
 """Fitting a namer to frames of known conditions, and to weather drawn into clear ones."""
 
 import itertools
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -26,7 +26,9 @@ RECIPES = (
     ("clear", "snow", "wet", "noise"),
 )
 LARGE_SHARE = 0.25  # of frames are seen at more than the teacher's smallest size
-DECAY = 0.02
+WEATHER = ("fog", "night", "rain", "snow")
+REAL_WORTH = 4.0  # drawn frames
+DECAY = 0.05  # with less, it learns how the drawings differ from real weather
 FEWEST_FRAMES = 5
 
 
@@ -34,7 +36,15 @@ class Shot(NamedTuple):
     word: str
     rgb: np.ndarray
     size: Size  # for the teacher
+    drawn: bool = False
     wet: bool = False  # there are drops on the glass
+
+
+class _Example(NamedTuple):
+    word: str
+    features: Tensor
+    drawn: bool
+    wet: bool = False
 
 
 def real_shots(word: str, frames: Iterable[np.ndarray], random: np.random.Generator) -> Iterator[Shot]:
@@ -51,7 +61,8 @@ def drawn_shots(frames: Iterable[tuple[np.ndarray, np.ndarray]], random: np.rand
             rgb = cv2.resize(rgb, size, interpolation=cv2.INTER_AREA)
             label = cv2.resize(label, size, interpolation=cv2.INTER_NEAREST_EXACT)
         for kind in recipe:
-            yield Shot("rain" if kind == "wet" else kind, draw(kind, rgb, label, random), size, wet=kind == "wet")
+            wet = kind == "wet"
+            yield Shot("rain" if wet else kind, draw(kind, rgb, label, random), size, drawn=True, wet=wet)
 
 
 def _size(rgb: np.ndarray, random: np.random.Generator) -> Size:
@@ -63,23 +74,24 @@ def _size(rgb: np.ndarray, random: np.random.Generator) -> Size:
 
 def fit_namer(backbone: Backbone, shots: Iterable[Shot]) -> Namer:
     """Logistic regression on pooled tokens, in which every word weighs the same."""
-    seen = [(shot.word, shot.wet, pool(backbone(shot.rgb, shot.size))) for shot in shots]
-    counts = Counter(word for word, _, _ in seen)
+    seen = [_Example(shot.word, pool(backbone(shot.rgb, shot.size)), shot.drawn, shot.wet) for shot in shots]
+    counts = Counter(example.word for example in seen)
     words = sorted(counts)
     if len(words) < 2 or min(counts.values()) < FEWEST_FRAMES:
         found = ", ".join(f"{word} ({counts[word]})" for word in words) or "none"
         raise DataError(f"names need two conditions or more, with {FEWEST_FRAMES} readable frames each; found {found}")
     if WET in words:
         raise DataError(f"'{WET}' is kept for the trust signal: give that folder another name")
-    features = torch.stack([pooled for _, _, pooled in seen])
-    std, mean = torch.std_mean(features, 0)
-    inputs = (features - mean) / (std + 1e-6)
-    weight, bias = _regress(inputs, torch.tensor([words.index(word) for word, _, _ in seen]))
-    if any(wet := [wet for _, wet, _ in seen]):
-        wet_weight, wet_bias = (pair.diff(dim=0) for pair in _regress(inputs, torch.tensor(wet).long()))
+    std, mean = torch.std_mean(torch.stack([example.features for example in seen]), 0)
+    std += 1e-6
+    seen += [*_lighter(seen), *_transplanted(seen)]
+    inputs = (torch.stack([example.features for example in seen]) - mean) / std
+    worth = torch.tensor([1.0 if example.drawn else REAL_WORTH for example in seen])
+    weight, bias = _regress(inputs, torch.tensor([words.index(example.word) for example in seen]), worth)
+    if any(wet := [example.wet for example in seen]):
+        wet_weight, wet_bias = (pair.diff(dim=0) for pair in _regress(inputs, torch.tensor(wet).long(), worth))
         words, weight, bias = [*words, WET], torch.cat([weight, wet_weight]), torch.cat([bias, wet_bias])
-    weight = weight / (std + 1e-6)
-    return Namer(words, weight, bias - weight @ mean, backbone.fingerprint)
+    return Namer(words, weight / std, bias - weight / std @ mean, backbone.fingerprint)
 
 
 def with_wet_lens(namer: Namer, donor: Namer | None) -> Namer:
@@ -91,15 +103,38 @@ def with_wet_lens(namer: Namer, donor: Namer | None) -> Namer:
     return Namer([*namer.words, WET], weight, bias, namer.backbone)
 
 
+def _lighter(seen: list[_Example]) -> Iterator[_Example]:
+    """Real weather is often lighter than what is drawn, so halfway from the clear scene counts too."""
+    for example in (example for example in seen if example.drawn):
+        if example.word == "clear":
+            scene = example.features
+        elif example.word in WEATHER:
+            yield example._replace(features=(scene + example.features) / 2)
+
+
+def _transplanted(seen: list[_Example]) -> Iterator[_Example]:
+    """What real weather adds to its own camera's clear frames, added to other cameras'. Or the camera is learned."""
+    real = defaultdict(list)
+    for example in (example for example in seen if not example.drawn):
+        real[example.word].append(example.features)
+    means = {word: torch.stack(features).mean(0) for word, features in real.items()}
+    if (clear := means.pop("clear", None)) is not None:
+        for scene in (example for example in seen if example.drawn and example.word == "clear"):
+            yield from (_Example(word, scene.features + mean - clear, drawn=True) for word, mean in means.items())
+
+
 @torch.enable_grad()
-def _regress(inputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-    counts = targets.bincount()
-    weight, bias = (torch.zeros(len(counts), *shape, requires_grad=True) for shape in (inputs.shape[1:], ()))
+def _regress(inputs: Tensor, targets: Tensor, worth: Tensor) -> tuple[Tensor, Tensor]:
+    totals = targets.bincount(worth)
+    shares = worth / totals[targets] / len(totals)
+    weight = torch.zeros(len(totals), inputs.shape[1], requires_grad=True)
+    bias = torch.zeros(len(totals), requires_grad=True)
     optimiser = torch.optim.LBFGS([weight, bias], max_iter=100, line_search_fn="strong_wolfe")
 
     def loss() -> Tensor:
         optimiser.zero_grad()
-        value = F.cross_entropy(F.linear(inputs, weight, bias), targets, 1 / counts) + DECAY * weight.square().sum()
+        errors = F.cross_entropy(F.linear(inputs, weight, bias), targets, reduction="none")
+        value = shares @ errors + DECAY * weight.square().sum()
         value.backward()
         return value
 
