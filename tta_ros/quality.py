@@ -119,7 +119,8 @@ def _sharpness(summary: FrameSummary) -> float:
     """A ratio, so that fog and darkness, which weaken all detail alike, do not count."""
     half = cv2.resize(summary.grey, (128, 72), interpolation=cv2.INTER_AREA)
     fine, coarse = (cv2.norm(cv2.Laplacian(image, cv2.CV_32F)) for image in (half, summary.thumbnail))
-    return (fine / 4 + 1) / (coarse + 1)
+    contrast = cv2.norm(summary.thumbnail - summary.thumbnail.mean())  # blur can take the coarse detail too
+    return (fine / 4 + 1) / (max(coarse, contrast / 2) + 1)
 
 
 def _blocked_share(summary: FrameSummary) -> float:

@@ -1,6 +1,5 @@
 """Fitting a namer to frames of known conditions, and to weather drawn into clear ones."""
 
-import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -25,8 +24,10 @@ RECIPES = (
     ("clear", "fog", "rain", "blur"),
     ("clear", "snow", "wet", "noise"),
 )
+WORDS = {"wet": "rain", "dark": "night"}  # of the drawings that are no condition of their own
+SHOTS_A_SCENE = 4.5  # every other one is also darkened
 LARGE_SHARE = 0.25  # of frames are seen at more than the teacher's smallest size
-WEATHER = ("fog", "night", "rain", "snow")
+WEATHER = ("fog", "night", "rain", "wet", "snow")
 REAL_WORTH = 4.0  # drawn frames
 DECAY = 0.05  # with less, it learns how the drawings differ from real weather
 FEWEST_FRAMES = 5
@@ -36,15 +37,13 @@ class Shot(NamedTuple):
     word: str
     rgb: np.ndarray
     size: Size  # for the teacher
-    drawn: bool = False
-    wet: bool = False  # there are drops on the glass
+    drawn: str = ""  # the kind of drawing, unless it is real
 
 
 class _Example(NamedTuple):
     word: str
     features: Tensor
-    drawn: bool
-    wet: bool = False
+    drawn: str
 
 
 def real_shots(word: str, frames: Iterable[np.ndarray], random: np.random.Generator) -> Iterator[Shot]:
@@ -52,7 +51,8 @@ def real_shots(word: str, frames: Iterable[np.ndarray], random: np.random.Genera
 
 
 def drawn_shots(frames: Iterable[tuple[np.ndarray, np.ndarray]], random: np.random.Generator) -> Iterator[Shot]:
-    for (rgb, label), recipe in zip(frames, itertools.cycle(RECIPES)):
+    for index, (rgb, label) in enumerate(frames):
+        recipe = RECIPES[index % len(RECIPES)]
         width = min(label.shape[1], 2 * len(label))  # few cameras are wider
         left, step = random.integers(label.shape[1] - width + 1), random.choice((-1, 1))
         rgb, label = (np.ascontiguousarray(whole[:, left : left + width][:, ::step]) for whole in (rgb, label))
@@ -60,9 +60,10 @@ def drawn_shots(frames: Iterable[tuple[np.ndarray, np.ndarray]], random: np.rand
         if size[0] < width:
             rgb = cv2.resize(rgb, size, interpolation=cv2.INTER_AREA)
             label = cv2.resize(label, size, interpolation=cv2.INTER_NEAREST_EXACT)
-        for kind in recipe:
-            wet = kind == "wet"
-            yield Shot("rain" if wet else kind, draw(kind, rgb, label, random), size, drawn=True, wet=wet)
+        pictures = {kind: draw(kind, rgb, label, random) for kind in recipe}
+        if index % 2:
+            pictures["dark"] = draw("dark", rgb, label, np.random.default_rng(index))
+        yield from (Shot(WORDS.get(kind, kind), picture, size, kind) for kind, picture in pictures.items())
 
 
 def _size(rgb: np.ndarray, random: np.random.Generator) -> Size:
@@ -74,7 +75,7 @@ def _size(rgb: np.ndarray, random: np.random.Generator) -> Size:
 
 def fit_namer(backbone: Backbone, shots: Iterable[Shot]) -> Namer:
     """Logistic regression on pooled tokens, in which every word weighs the same."""
-    seen = [_Example(shot.word, pool(backbone(shot.rgb, shot.size)), shot.drawn, shot.wet) for shot in shots]
+    seen = [_Example(shot.word, pool(backbone(shot.rgb, shot.size)), shot.drawn) for shot in shots]
     counts = Counter(example.word for example in seen)
     words = sorted(counts)
     if len(words) < 2 or min(counts.values()) < FEWEST_FRAMES:
@@ -88,7 +89,7 @@ def fit_namer(backbone: Backbone, shots: Iterable[Shot]) -> Namer:
     inputs = (torch.stack([example.features for example in seen]) - mean) / std
     worth = torch.tensor([1.0 if example.drawn else REAL_WORTH for example in seen])
     weight, bias = _regress(inputs, torch.tensor([words.index(example.word) for example in seen]), worth)
-    if any(wet := [example.wet for example in seen]):
+    if any(wet := [example.drawn == "wet" for example in seen]):
         wet_weight, wet_bias = (pair.diff(dim=0) for pair in _regress(inputs, torch.tensor(wet).long(), worth))
         words, weight, bias = [*words, WET], torch.cat([weight, wet_weight]), torch.cat([bias, wet_bias])
     return Namer(words, weight / std, bias - weight / std @ mean, backbone.fingerprint)
@@ -105,10 +106,10 @@ def with_wet_lens(namer: Namer, donor: Namer | None) -> Namer:
 
 def _lighter(seen: list[_Example]) -> Iterator[_Example]:
     """Real weather is often lighter than what is drawn, so halfway from the clear scene counts too."""
-    for example in (example for example in seen if example.drawn):
-        if example.word == "clear":
+    for example in seen:
+        if example.drawn == "clear":
             scene = example.features
-        elif example.word in WEATHER:
+        elif example.drawn in WEATHER:
             yield example._replace(features=(scene + example.features) / 2)
 
 
@@ -119,8 +120,8 @@ def _transplanted(seen: list[_Example]) -> Iterator[_Example]:
         real[example.word].append(example.features)
     means = {word: torch.stack(features).mean(0) for word, features in real.items()}
     if (clear := means.pop("clear", None)) is not None:
-        for scene in (example for example in seen if example.drawn and example.word == "clear"):
-            yield from (_Example(word, scene.features + mean - clear, drawn=True) for word, mean in means.items())
+        for scene in (example for example in seen if example.drawn == "clear"):
+            yield from (_Example(word, scene.features + mean - clear, drawn=word) for word, mean in means.items())
 
 
 @torch.enable_grad()

@@ -42,6 +42,13 @@ def _night(image: np.ndarray, label: np.ndarray, random: Generator) -> np.ndarra
     return lit * colour + random.normal(0, random.uniform(0, 0.02), image.shape)
 
 
+def _dark(image: np.ndarray, label: np.ndarray, random: Generator) -> np.ndarray:
+    """Too little light, and no lamps. The backbone hardly notices brightness unless it is taught to."""
+    unlit = image ** random.uniform(1, 2.2) * (1 + random.uniform(-0.15, 0.35) * np.array([1, 0, -1.3]))
+    exposure = random.uniform(0.04, 0.14) / max(unlit.mean(), 0.15)
+    return exposure * unlit + random.normal(0, random.uniform(0, 0.03), image.shape)
+
+
 def _rain(image: np.ndarray, label: np.ndarray, random: Generator) -> np.ndarray:
     """A wet road mirrors what stands on it, smeared downwards."""
     image = _overcast(image, label, random, clouds=0.04)
@@ -159,6 +166,7 @@ KINDS: dict[str, Callable[[np.ndarray, np.ndarray, Generator], np.ndarray]] = {
     "clear": _clear,
     "fog": _fog,
     "night": _night,
+    "dark": _dark,
     "rain": _rain,
     "wet": _wet,
     "snow": _snow,
