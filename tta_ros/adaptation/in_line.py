@@ -13,6 +13,7 @@ from torch import Tensor
 
 from tta_ros.adaptation.adapter import Adapter
 from tta_ros.adaptation.view import View
+from tta_ros.domains.bank import State
 from tta_ros.errors import StateError
 from tta_ros.inference import graphs
 from tta_ros.inference.masks import Prediction
@@ -23,6 +24,7 @@ from tta_ros.models.profile import Profile
 from tta_ros.storage import Stored
 
 PREDICT = "predict"
+STEP_AGREEMENT = 0.8  # a GPU sums in no fixed order, and Adam makes a whole step of a gradient that is only rounding
 
 
 class LearningPass:
@@ -33,22 +35,25 @@ class LearningPass:
         self.steps: Mapping[str, Callable[[], Any]] = {PREDICT: self._predict} | {
             name: partial(self._step, name) for name in method.steps
         }
+        self.backend = EAGER
 
     def capture(self, image: Tensor) -> None:
         """Raises, and stays eager, unless the graphs give eager's logits and learn the same from this frame."""
         captured = graphs.capture(self.steps, [self._method.bank.working])
         self.image.copy_(image)
-        for result, expected in zip(self._rehearse(captured), self._rehearse(self.steps), strict=True):
-            require_agreement(result, expected)
-        self.steps = captured
+        (logits, changes), (eager_logits, eager_changes) = self._try(captured), self._try(self.steps)
+        require_agreement(logits, eager_logits)
+        for name, change in changes.items():  # one by one, or the optimiser's larger values would hide the parameters'
+            require_agreement(change, eager_changes[name], STEP_AGREEMENT)
+        self.steps, self.backend = captured, GRAPHS
 
-    def _rehearse(self, steps: Mapping[str, Callable[[], Any]]) -> tuple[Tensor, Tensor]:
+    def _try(self, steps: Mapping[str, Callable[[], Any]]) -> tuple[Tensor, State]:
         state = self._method.bank.working
         with graphs.preserved([state]):
             before, logits = state.clone(), steps[PREDICT]().clone()
             for name in self._method.steps:
                 steps[name]()
-            return logits, state - before
+            return logits, self._method.bank.unpack(state - before)
 
     def _predict(self) -> Tensor:
         with torch.set_grad_enabled(self._method.backpropagates_prediction):
@@ -79,10 +84,11 @@ class InLine(Adapter):
         self._passes: dict[torch.Size, LearningPass] = {}
         self._captures = bool(backends)
         self._pending: tuple[View, LearningPass] | None = None
+        self._last_backends = {"network": EAGER} | ({"learning": EAGER} if self.learns else {})
 
     @property
     def backends(self) -> dict[str, str]:
-        return super().backends | {"network": self._infer.backend, "learning": GRAPHS if self._captures else EAGER}
+        return super().backends | self._last_backends
 
     def warm_up(self, image: Tensor, mask_size: Size, *, wait: bool) -> None:
         self.make_mask(self._infer.warm_up(image), mask_size, real=False)
@@ -100,8 +106,9 @@ class InLine(Adapter):
                 self.bank.count_step()
                 self.steps += 1
         except (RuntimeError, MemoryError) as error:
-            self.stop_learning(error)
-            self.guard.roll_back(self.bank, "the learner failed")
+            self._failed(learning, error)
+            if self.fault:
+                self.guard.roll_back(self.bank, "the learner failed")
         if self.pacer.target_rate and self.bank.working.is_cuda:
             torch.cuda.current_stream().synchronize()
         self.pacer.learning_took(time.perf_counter() - started)
@@ -154,14 +161,28 @@ class InLine(Adapter):
     def _predict(self, view: View) -> Prediction:
         self._pending = None
         if view.learns and self.learns and not self.fault:
+            learning = self._pass_for(view.image)
             try:
-                learning = self._pass_for(view.image)
                 prediction = self.make_mask(learning.steps[PREDICT](), view.mask_size)
                 self._pending = view, learning
+                self._last_backends = dict.fromkeys(("network", "learning"), learning.backend)
                 return prediction
             except (RuntimeError, MemoryError) as error:
-                self.stop_learning(error)  # keeping activations for the backward pass may be what did not fit
-        return self.make_mask(self._infer(view.image, real=view.usable), view.mask_size, real=view.usable)
+                self._failed(learning, error)  # keeping activations for the backward pass may be what did not fit
+                return self._predict(view)
+        logits = self._infer(view.image, real=view.usable)
+        self._last_backends["network"] = self._infer.backend
+        return self.make_mask(logits, view.mask_size, real=view.usable)
+
+    def _failed(self, learning: LearningPass, error: Exception) -> None:
+        if learning.backend == EAGER:
+            self.stop_learning(error)
+        else:
+            self._give_up_graphs(error)
+
+    def _give_up_graphs(self, error: Exception) -> None:
+        report_fallback("learning", GRAPHS, error, self.bank.working.device)
+        self._captures, self._passes, self._last_backends["learning"] = False, {}, EAGER
 
     def _pass_for(self, image: Tensor) -> LearningPass:
         learning = self._passes.get(image.shape) or LearningPass(self.method, image)
@@ -171,7 +192,6 @@ class InLine(Adapter):
                 if self._captures:
                     learning.capture(image)
             except Exception as error:  # whatever it was, eager may do
-                self._captures = False
-                report_fallback("learning", GRAPHS, error, image.device)
+                self._give_up_graphs(error)
         learning.image.copy_(image)
         return learning

@@ -1,10 +1,12 @@
 """Where work that no mask waits for is done: beside the camera's thread or, so that results repeat, on it."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import torch
 
 from tta_ros.adaptation.worker import Worker
+from tta_ros.errors import DeviceLostError
 from tta_ros.inference.device import PATIENT, Stream
 
 NICENESS = 10  # not the lowest: it may be holding the GIL when other programs want the processor
@@ -27,8 +29,12 @@ class Lane:
             except Exception as error:  # whatever it was, masks must go on
                 failed(error)
 
+        def run_beside() -> None:
+            with suppress(DeviceLostError):  # the next frame raises it. This thread must live, or `close` would hang
+                run()
+
         if self._worker:
-            self._worker.offer(camera, run)
+            self._worker.offer(camera, run_beside)
         else:
             run()
 

@@ -1,7 +1,9 @@
 """CUDA graphs: a stage's hundreds of kernel launches become one."""
 
+import gc
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakValueDictionary
@@ -34,6 +36,10 @@ class Replay:
         return self.result
 
 
+def possible_on(device: torch.device) -> bool:
+    return device.type == "cuda"
+
+
 @contextmanager
 def preserved(state: Sequence[Tensor]) -> Iterator[None]:
     before = [tensor.clone() for tensor in state]
@@ -62,15 +68,49 @@ def capture(steps: Steps, state: Sequence[Tensor] = ()) -> dict[str, Replay]:
             stream.synchronize()
             for name, step in steps.items():
                 siblings.append(graph := torch.cuda.CUDAGraph())
-                # Not `torch.cuda.graph`: it waits for every stream, and leaves this one current if the capture fails.
-                graph.capture_begin(pool=pool, capture_error_mode="thread_local")
-                try:
+                with _recording(graph, pool):
                     replays[name] = Replay(graph, step(), step, siblings)
-                finally:
-                    graph.capture_end()
+    except Exception:
+        _leave_capture_mode(stream, siblings)
+        raise
     finally:
         caller.wait_stream(stream)
     return replays
+
+
+@contextmanager
+def _recording(graph: torch.cuda.CUDAGraph, pool: Any = None) -> Iterator[None]:
+    """Not `torch.cuda.graph`: it waits for every stream, and leaves its own current if the capture fails."""
+    with _collector_paused():
+        graph.capture_begin(pool=pool, capture_error_mode="thread_local")  # the teacher and the learner go on
+        try:
+            yield
+        except BaseException:
+            with suppress(RuntimeError):  # it would only say that something went wrong before
+                graph.capture_end()
+            raise
+        graph.capture_end()
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """It could destroy an old graph, which spoils a capture that is under way."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+def _leave_capture_mode(stream: torch.cuda.Stream, siblings: _Siblings) -> None:
+    """A failed capture leaves older PyTorch's random generator refusing every replay, until a capture succeeds."""
+    with suppress(RuntimeError), torch.cuda.stream(stream), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # that the graph is empty
+        siblings.append(graph := torch.cuda.CUDAGraph())
+        with _recording(graph):
+            pass
 
 
 def capture_function(

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from tta_ros.inference.stage import Backend, Stage
+from tta_ros.inference.stage import EAGER, MAX_SHAPES, Backend, Stage
 from tta_ros.models.card import Size
 from tta_ros.models.network import Network
 
@@ -33,20 +33,26 @@ class MaskMaker:
     def __init__(self, network: Network, backends: Sequence[Backend]) -> None:
         self._network, self._backends = network, backends
         self._stages: dict[Size, Stage] = {}
+        self.backend = EAGER  # that made the last mask
 
     def __call__(self, logits: Tensor, size: Size, vote: Vote | None = None, *, real: bool = True) -> Prediction:
         """It waits for the device once."""
-        if size not in self._stages:
-            backends = self._backends if len(self._stages) < 4 else ()
-            self._stages = dict([*self._stages.items()][:7])
-            self._stages[size] = Stage("mask", partial(self._pack, size), backends)
+        stage = self._stages.get(size) or self._new_stage(size)
         voted = (
             (vote.logits, torch.from_numpy(vote.maps).to(logits.device, non_blocking=True), vote.roles) if vote else ()
         )
-        values = self._stages[size](logits, *voted, real=real).cpu().numpy()
+        values = stage(logits, *voted, real=real).cpu().numpy()
+        self.backend = stage.backend
         mask, coarse = np.split(values[:-1], [size[0] * size[1]])
         planes = coarse.reshape(-1, *(_finer(logits, vote.logits) if vote else logits.shape[2:]))
         return Prediction(mask.reshape(size[::-1]), planes[0], bool(values[-1]), planes[1] if vote else None)
+
+    def _new_stage(self, size: Size) -> Stage:
+        """What has failed for one size is not tried for another."""
+        if len(self._stages) == MAX_SHAPES:
+            return Stage("mask", partial(self._pack, size), ())
+        sound = [each for each in self._backends if all(each in stage.backends for stage in self._stages.values())]
+        return self._stages.setdefault(size, Stage("mask", partial(self._pack, size), sound))
 
     def _pack(self, size: Size, logits: Tensor, *vote: Tensor) -> Tensor:
         logits = logits.contiguous(memory_format=torch.channels_last)

@@ -11,7 +11,7 @@ from torch import Tensor
 from tta_ros.config import Settings, parse_size
 from tta_ros.domains.style import measure_style
 from tta_ros.errors import SettingError
-from tta_ros.inference import aoti, openvino
+from tta_ros.inference import aoti, graphs, openvino
 from tta_ros.inference.parameters import AdaptedParams, adapted_logits
 from tta_ros.inference.stage import GRAPHS, Backend, Stage
 from tta_ros.models.card import Size
@@ -29,7 +29,7 @@ class Predictor:
         self.network, self.device = network, network.source.device
         self._chosen_size = parse_size(settings.input_size)
         self._staging = torch.empty(0, dtype=torch.uint8)
-        on_gpu, logits = self.device.type == "cuda", partial(adapted_logits, frame_statistics=frame_statistics)
+        on_gpu, logits = graphs.possible_on(self.device), partial(adapted_logits, frame_statistics=frame_statistics)
         self.graphs = [Backend(GRAPHS, captured=True)] if on_gpu and settings.graphs else []
         self.batches = on_gpu and not frame_statistics  # one frame already fills a CPU's cores
         for_style, for_network = list(self.graphs), list(self.graphs)

@@ -45,7 +45,8 @@ class Stage:
     ) -> None:
         """`backends` run from slowest to fastest. `state` is what the function may change in place."""
         self.name, self.backend = name, EAGER
-        self._function, self._backends, self._state = function, list(backends), state
+        self.backends = list(backends)  # less those that have failed
+        self._function, self._state = function, state
         self._variants: dict[Any, _Variant] = {}
         self._newcomers: dict[Any, int] = {}
 
@@ -77,7 +78,7 @@ class Stage:
         variant, calls = _Variant(self._function), self._newcomers.pop(shapes, 0) + 1
         if len(self._variants) < MAX_SHAPES and (expected or not self._variants or calls >= CALLS_FOR_ANOTHER_SHAPE):
             self._variants[shapes] = variant
-            variant.building = {backend: self._start(backend, inputs) for backend in self._backends}
+            variant.building = {backend: self._start(backend, inputs) for backend in self.backends}
         else:
             self._newcomers = dict([*self._newcomers.items(), (shapes, calls)][-MAX_SHAPES:])
         return variant
@@ -115,7 +116,7 @@ class Stage:
 
     def _give_up(self, name: str, error: Exception, device: torch.device) -> None:
         report_fallback(self.name, name, error, device)
-        self._backends = [backend for backend in self._backends if backend.name != name]
+        self.backends = [backend for backend in self.backends if backend.name != name]
         for variant in self._variants.values():
             variant.building = {backend: built for backend, built in variant.building.items() if backend.name != name}
             variant.unchecked.pop(name, None)
@@ -128,10 +129,12 @@ def _blank(inputs: Sequence[Tensor]) -> list[Tensor]:
     return [torch.zeros_like(tensor) for tensor in inputs]
 
 
-def require_agreement(result: Tensor, expected: Tensor) -> None:
+def require_agreement(result: Tensor, expected: Tensor, least: float = AGREEMENT) -> None:
+    if expected.isfinite().all() and not result.isfinite().all():
+        raise RuntimeError("it gives non-finite values")
     tolerance = TOLERANCE * expected.abs().mean() if expected.is_floating_point() else 0
     share = float(((result.float() - expected.float()).abs() <= tolerance).float().mean())
-    if result.shape != expected.shape or share < AGREEMENT:
+    if result.shape != expected.shape or share < least:
         raise RuntimeError(f"it agrees with eager on only {share:.0%} of the values")
 
 
