@@ -33,8 +33,9 @@ def fail(*_):
         lambda _: torch.neg,
         lambda examples: lambda _: double(*examples),
         lambda _: lambda x: x[:3],
+        lambda _: lambda x: double(x).index_fill(0, torch.tensor(0), torch.nan),
     ],
-    ids=["does not build", "does not run", "is wrong", "built its input in", "has another shape"],
+    ids=["does not build", "does not run", "is wrong", "built its input in", "has another shape", "has one NaN"],
 )
 def test_a_faulty_back_end_never_serves_and_is_named_once(compile, caplog):
     stage = Stage("test", double, [Backend("sound", lambda _: double), Backend("faulty", compile)])
