@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from tta_ros.inference.stage import MAX_SHAPES, Backend, Stage
+from tta_ros.inference.stage import EAGER, MAX_SHAPES, Backend, Stage
 from tta_ros.models.card import Size
 from tta_ros.models.network import Network
 
@@ -35,21 +35,27 @@ class MaskMaker:
     def __init__(self, network: Network, backends: Sequence[Backend]) -> None:
         self._network, self._backends = network, backends
         self._stages: dict[tuple[Size, bool], Stage] = {}
+        self.backend = EAGER  # that made the last mask
 
     def __call__(self, logits: Tensor, size: Size, vote: Vote | None = None, *, real: bool = True) -> Prediction:
         """It waits for the device once."""
         kind = size, bool(vote and vote.counts)
-        if kind not in self._stages:
-            backends = self._backends if len(self._stages) < 2 * MAX_SHAPES else ()
-            self._stages = dict([*self._stages.items()][: 2 * MAX_SHAPES])  # the last place serves all further sizes
-            self._stages[kind] = Stage("mask", partial(self._pack, *kind), backends)
+        stage = self._stages.get(kind) or self._new_stage(kind)
         voted = (
             (vote.logits, torch.from_numpy(vote.maps).to(logits.device, non_blocking=True), vote.roles) if vote else ()
         )
-        values = self._stages[kind](logits, *voted, real=real).cpu().numpy()
+        values = stage(logits, *voted, real=real).cpu().numpy()
+        self.backend = stage.backend
         mask, coarse = np.split(values[:-1], [size[0] * size[1]])
         planes = coarse.reshape(-1, *(_finer(logits, vote.logits) if vote else logits.shape[2:]))
         return Prediction(mask.reshape(size[::-1]), planes[0], bool(values[-1]), planes[1] if vote else None)
+
+    def _new_stage(self, kind: tuple[Size, bool]) -> Stage:
+        """What has failed for one size is not tried for another."""
+        if len(self._stages) == 2 * MAX_SHAPES:
+            return Stage("mask", partial(self._pack, *kind), ())
+        sound = [each for each in self._backends if all(each in stage.backends for stage in self._stages.values())]
+        return self._stages.setdefault(kind, Stage("mask", partial(self._pack, *kind), sound))
 
     def _pack(self, size: Size, counts: bool, logits: Tensor, *vote: Tensor) -> Tensor:
         logits = logits.contiguous(memory_format=torch.channels_last)
