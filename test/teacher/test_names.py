@@ -1,4 +1,5 @@
 import math
+import shutil
 
 import cv2
 import numpy as np
@@ -7,6 +8,7 @@ import torch
 from helpers import drive, frames
 
 from tta_ros.errors import DataError
+from tta_ros.frames.folders import write_png
 from tta_ros.quality import WET
 from tta_ros.storage import Stored
 from tta_ros.teacher import weather
@@ -19,13 +21,18 @@ SCENE = drive("clear", 1)[0]
 
 
 @pytest.fixture(scope="module")
-def backbone(tmp_path_factory):
+def tiny_backbone(tmp_path_factory):
     from transformers import Dinov2Config, Dinov2Model
 
     torch.manual_seed(0)
     config = Dinov2Config(hidden_size=16, num_hidden_layers=2, num_attention_heads=1, image_size=56, patch_size=14)
     Dinov2Model(config).save_pretrained(folder := tmp_path_factory.mktemp("backbone"))
-    return Backbone(folder, torch.device("cpu"))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def backbone(tiny_backbone):
+    return Backbone(tiny_backbone, torch.device("cpu"))
 
 
 def shots(count=6, **conditions):
@@ -86,3 +93,30 @@ def test_weather_is_drawn_whatever_the_labels_show(fill):
     for kind in weather.KINDS:
         with np.errstate(invalid="raise", divide="raise"):
             assert weather.draw(kind, rgb, label, np.random.default_rng(0)).shape == rgb.shape
+
+
+@pytest.fixture
+def folders(tmp_path):
+    for word, condition in {"yard": "clear", "salle obscure": "night"}.items():
+        for index, rgb in enumerate(frames(condition, 6)):
+            write_png(tmp_path / "conditions" / word / f"{index}.png", rgb)
+    (tmp_path / "conditions" / "yard" / "torn.png").write_bytes(b"\x89PNG")
+    return tmp_path / "conditions"
+
+
+def test_names_join_a_profile_which_keeps_all_else(cli, folders, tiny_profile, tiny_backbone, tmp_path):
+    shutil.copy(tiny_profile, profile := tmp_path / "profile")
+    arguments = ("fit-names", folders, "--profile", profile, "--teacher", tiny_backbone)
+    assert "salle obscure, yard" in cli(*arguments)
+    before, after = (Stored.read(path, "profile") for path in (tiny_profile, profile))
+    assert Namer.found_in(after).words == ("salle obscure", "yard")
+    assert after.model == before.model
+    assert all((after.arrays[name] == array).all() for name, array in before.arrays.items())
+    assert "--overwrite" in cli(*arguments, status=1)
+
+
+def test_bad_arguments_are_refused_and_nothing_is_written(cli, folders, tmp_path):
+    assert "--profile or --out" in cli("fit-names", folders, status=2)
+    assert "two or more" in cli("fit-names", folders / "yard", "--out", tmp_path / "names", status=1)
+    assert "no profile" in cli("fit-names", folders, "--profile", tmp_path / "names", status=1)
+    assert not (tmp_path / "names").exists()

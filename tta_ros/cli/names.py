@@ -74,7 +74,7 @@ def fit_names(
 
     keep_freed_memory()
     backbone = load_backbone(checked.teacher, choose_device(checked.device), torch.float32)
-    shots, count = [], sum(int(name_fitting.SHOTS_A_SCENE * len(samples)) for samples in scenes)
+    shots, count = [], name_fitting.SHOTS_A_SCENE * sum(map(len, scenes))
     for word, samples in conditions.items():
         chosen = [Frame("", None, partial(read_image, s.image, checked.bit_depth)) for s in _spread(samples, frames)]
         shots.append(name_fitting.real_shots(word, readable(chosen), np.random.default_rng(checked.seed)))

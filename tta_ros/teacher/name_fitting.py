@@ -24,8 +24,9 @@ RECIPES = (
     ("clear", "fog", "rain", "blur"),
     ("clear", "snow", "wet", "noise"),
 )
-WORDS = {"wet": "rain", "dark": "night"}  # of the drawings that are no condition of their own
-SHOTS_A_SCENE = 4.5  # every other one is also darkened
+FAULTS = ("smeared", "dark")  # of the camera, taken in turn as well
+WORDS = {"wet": "rain", "smeared": "rain", "dark": "night"}  # for drawings that are no condition of their own
+SHOTS_A_SCENE = len(RECIPES[0]) + 1
 LARGE_SHARE = 0.25  # of frames are seen at more than the teacher's smallest size
 WEATHER = ("fog", "night", "rain", "wet", "snow")
 REAL_WORTH = 4.0  # drawn frames
@@ -61,8 +62,8 @@ def drawn_shots(frames: Iterable[tuple[np.ndarray, np.ndarray]], random: np.rand
             rgb = cv2.resize(rgb, size, interpolation=cv2.INTER_AREA)
             label = cv2.resize(label, size, interpolation=cv2.INTER_NEAREST_EXACT)
         pictures = {kind: draw(kind, rgb, label, random) for kind in recipe}
-        if index % 2:
-            pictures["dark"] = draw("dark", rgb, label, np.random.default_rng(index))
+        fault = FAULTS[index % len(FAULTS)]
+        pictures[fault] = draw(fault, rgb, label, np.random.default_rng(index))
         yield from (Shot(WORDS.get(kind, kind), picture, size, kind) for kind, picture in pictures.items())
 
 
@@ -89,7 +90,7 @@ def fit_namer(backbone: Backbone, shots: Iterable[Shot]) -> Namer:
     inputs = (torch.stack([example.features for example in seen]) - mean) / std
     worth = torch.tensor([1.0 if example.drawn else REAL_WORTH for example in seen])
     weight, bias = _regress(inputs, torch.tensor([words.index(example.word) for example in seen]), worth)
-    if any(wet := [example.drawn == "wet" for example in seen]):
+    if any(wet := [example.drawn in ("wet", "smeared") for example in seen]):
         wet_weight, wet_bias = (pair.diff(dim=0) for pair in _regress(inputs, torch.tensor(wet).long(), worth))
         words, weight, bias = [*words, WET], torch.cat([weight, wet_weight]), torch.cat([bias, wet_bias])
     return Namer(words, weight / std, bias - weight / std @ mean, backbone.fingerprint)

@@ -76,6 +76,14 @@ def _wet(image: np.ndarray, label: np.ndarray, random: Generator) -> np.ndarray:
     return _mix(image, _soften(seen * shading + random.uniform(0, 0.1), defocus), _soften(drops, defocus))
 
 
+def _smeared(image: np.ndarray, label: np.ndarray, random: Generator) -> np.ndarray:
+    """Drops on the lens itself are too near to show anything but a blur."""
+    radius = random.uniform(0.04, 0.13)
+    count = int(random.uniform(0.2, 0.6) * label.shape[1] / len(label) / (np.pi * radius**2))
+    blur = _soften(image, random.uniform(0.015, 0.05)) + random.uniform(-0.02, 0.12)
+    return _mix(image, blur, _soften(_spots(label, random, count, radius), random.uniform(0.002, 0.02)))
+
+
 def _snow(image: np.ndarray, label: np.ndarray, random: Generator) -> np.ndarray:
     """Mostly it lies beside a road that has been cleared. Sometimes it falls."""
     image = (_rain if random.random() < 0.4 else _overcast)(image, label, random)
@@ -169,6 +177,7 @@ KINDS: dict[str, Callable[[np.ndarray, np.ndarray, Generator], np.ndarray]] = {
     "dark": _dark,
     "rain": _rain,
     "wet": _wet,
+    "smeared": _smeared,
     "snow": _snow,
     "glare": _glare,
     "blur": _blur,
