@@ -102,8 +102,8 @@ class Matcher:
         """Forget every domain. Those that the user named wait, with their ids, for their conditions to return."""
         named = (domain for domain in self.domains + self.dormant if domain.named_by_user)
         self.domains, self.dormant = [], [replace(domain, keyframes=0, parent=None) for domain in named]
-        if not self.dormant:
-            self.next_id = 0
+        if not self.dormant and all(id_ >= self.next_id for id_ in self._user_names):
+            self.next_id = 0  # otherwise a used id would bring its name to another condition
 
     def _by_style(self, style: np.ndarray, track: CameraTrack, summary: FrameSummary) -> Domain:
         """The nearest prototype. One odd frame is an outlier; two alike open a domain, or three if the word stays."""
