@@ -28,7 +28,7 @@ def calibrate(network: Network, frames: Iterable[np.ndarray], input_size: Size |
             count += 1
     if not count:
         raise DataError("there is no frame to calibrate on that is readable and not blank")
-    return Profile(**{name: total / count for name, total in totals.items()})
+    return Profile(**{name: total / count for name, total in totals.items()}, file=None)
 
 
 @torch.no_grad()

@@ -44,7 +44,7 @@ class IgnoreMask:
         """The frame with the scene mirrored over the vehicle, so that nothing downstream sees it; and where it was."""
         ignored, box, origins = self._fit((rgb.shape[1], rgb.shape[0]))
         concealed = np.array(rgb, order="C")
-        concealed[box] = cv2.remap(concealed, origins, None, cv2.INTER_NEAREST)  # type: ignore[call-overload]
+        concealed[box] = cv2.remap(concealed, origins, None, cv2.INTER_NEAREST)
         return concealed, ignored
 
     def conceal_pair(self, pair: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

@@ -43,7 +43,7 @@ class Stored(NamedTuple):
                 if header.get("kind") != kind:
                     raise StateError(f"{path} is not a tta_ros {kind}")
                 latest = LATEST_FORMATS.get(kind, 1)
-                if header.get("format") not in map(str, range(1, latest + 1)):
+                if header.get("format") not in [str(number) for number in range(1, latest + 1)]:
                     raise StateError(f"{path} has format {header.get('format')}; this release reads up to {latest}")
                 arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         except (SafetensorError, OSError, TypeError) as error:

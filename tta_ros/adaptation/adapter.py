@@ -39,7 +39,6 @@ class Adapter:
     per_domain = False
     learns_from_repeats = True  # else only from keyframes
     frame_statistics = False
-    teacher_status = "unused"
 
     def __init__(
         self, network: Network, settings: Settings, profiles: Mapping[str, Profile], *, background: bool = False
@@ -66,6 +65,10 @@ class Adapter:
         self.wait()
         self.network.place(self.network.source.device, torch.float32)
         self.build_stages()
+
+    @property
+    def teacher_status(self) -> str:
+        return "unused"
 
     @property
     def backends(self) -> dict[str, str]:

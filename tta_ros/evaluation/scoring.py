@@ -46,8 +46,8 @@ class Score:
         self.segmenter.learn()
         self.segmenter.wait()
         self._seconds += time.perf_counter() - started
-        for name, counts in self._parts.items():
-            counts[item.condition][item.round] += confusion(
+        for name, part in self._parts.items():
+            part[item.condition][item.round] += confusion(
                 label, parts.get(name, result.mask), len(self.segmenter.classes)
             )
         counts = confusion(label, result.mask, len(self.segmenter.classes))

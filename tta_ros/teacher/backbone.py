@@ -22,7 +22,7 @@ class Backbone:
     """Any thread may call it."""
 
     def __init__(self, folder: Path, device: torch.device, precision: torch.dtype = torch.float32) -> None:
-        from transformers import AutoModel
+        from transformers import AutoConfig, AutoModel
         from transformers.utils import logging
 
         kind = read_json(folder / "config.json").get("model_type") if (folder / "config.json").exists() else None
@@ -30,7 +30,10 @@ class Backbone:
             raise ModelError(f"{folder} holds no DINOv2 model, as transformers saves one")
         logging.disable_progress_bar()
         try:
-            self._model: Any = AutoModel.from_pretrained(folder, use_safetensors=True).float().eval()
+            config: Any = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+            config.dtype = torch.float32  # loading makes it every thread's default for a while
+            options = {"config": config, "use_safetensors": True, "trust_remote_code": False}
+            self._model: Any = AutoModel.from_pretrained(folder, **options).float().eval()
         except Exception as error:  # transformers and safetensors share no base class
             raise ModelError(f"the teacher in {folder} cannot be read: {error}") from error
         self.fingerprint = fingerprint(self._model)

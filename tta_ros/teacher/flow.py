@@ -63,4 +63,4 @@ def unmoved(size: Size) -> np.ndarray:
 
 
 def _sample(values: np.ndarray, places: np.ndarray) -> np.ndarray:
-    return cv2.remap(values, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    return cv2.remap(values, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)

@@ -70,7 +70,7 @@ def drawn_shots(frames: Iterable[tuple[np.ndarray, np.ndarray]], random: np.rand
 def _size(rgb: np.ndarray, random: np.random.Generator) -> Size:
     """As beside some network that is no larger than the frame."""
     height, width = rgb.shape[:2]
-    seen = min(height, random.integers(200, 360) if random.random() < LARGE_SHARE else 100)
+    seen = min(height, int(random.integers(200, 360)) if random.random() < LARGE_SHARE else 100)
     return size_beside((round(width * seen / height), seen))
 
 

@@ -36,7 +36,9 @@ def _night(image: np.ndarray, label: np.ndarray, random: Generator) -> np.ndarra
     unlit = _mix(image, random.uniform(0, 0.35) * _tint(random), _soften(label == SKY, 0.004))
     lamps = np.exp(0.6 * _clouds(label, random, 3) - _depth(label) / FARTHEST)[..., None]
     colour = np.array([1, 1, 1]) + random.uniform(-0.1, 0.35) * np.array([1, 0, -1.3])
-    lights = _spots(label, random, random.integers(12), 0.008) * (np.arange(len(label)) < 0.6 * len(label))[:, None]
+    lights = (
+        _spots(label, random, int(random.integers(12)), 0.008) * (np.arange(len(label)) < 0.6 * len(label))[:, None]
+    )
     glow = (_soften(lights, 0.004) + 5 * _soften(lights, 0.03))[..., None]
     lit = unlit ** random.uniform(1, 1.8) * random.uniform(0.2, 0.7) * lamps + glow
     return lit * colour + random.normal(0, random.uniform(0, 0.02), image.shape)
@@ -96,7 +98,7 @@ def _snow(image: np.ndarray, label: np.ndarray, random: Generator) -> np.ndarray
     white = (random.uniform(0.68, 0.92) + 0.12 * grain + 0.15 * (image.mean(2) - 0.4))[..., None] * _tint(random)
     image = _mix(bare, white, np.maximum(lying, on_plants))
     if random.random() < 0.3:
-        flakes = _spots(label, random, random.integers(200, 1200), random.uniform(0.002, 0.005))
+        flakes = _spots(label, random, int(random.integers(200, 1200)), random.uniform(0.002, 0.005))
         image = _mix(0.8 * image + 0.2, 1, (1.5 * _streak(flakes, random, random.uniform(0.005, 0.04))).clip(0, 1))
     return image
 

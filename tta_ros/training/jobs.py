@@ -73,7 +73,8 @@ def self_train(
     run.validate_on(validate, student)
     target = run.unlabelled(data, student)
     framing, teacher = run.framing(student, target), find_teacher(run.settings, student, run.world.device)
-    taught = teacher and label_with(teacher, student, framing, target, run.settings, run.folder / "taught", run.world)
+    folder = run.folder / "taught"
+    taught = label_with(teacher, student, framing, target, run.settings, folder, run.world) if teacher else None
     run.facts["trust in the teacher"] = round(taught.trust, 2) if taught else 0
     task = Hcrpl(student, framing, target, labelled, settings, run.folder / "labels", run.world, taught)
     shares = labelled.shares if labelled else None

@@ -55,7 +55,7 @@ class Auto(Adapter):
         return self.voter.status != LOADING  # the second judge would undo what the teacher had decided
 
     def predict(self, views: Sequence[View]) -> list[Prediction]:
-        served = [Served(self.store, view.domain.id, self.store.states.get(view.domain.id)) for view in views]
+        served = [Served(self.store, view.domain.id, self.store.serving(view.domain)) for view in views]
         logits = self.logits(views, [self._params(*each) for each in zip(views, served, strict=True)])
         return [self._guarded(*each) for each in zip(views, served, logits, strict=True)]
 
@@ -135,7 +135,7 @@ class Auto(Adapter):
         def job(wait_for_device: Callable[[], None]) -> None:
             domain, states = keyframe.view.domain, store.states
             before = states.get(domain.id)
-            start = before or (states[domain.parent].inherited() if domain.parent in states else self._fresh)
+            start = before or (parent.inherited() if (parent := store.serving(domain)) else self._fresh)
             source = sources.choose(
                 self.profiles.get(domain.source), domain.id, start, {i: states[i] for i in siblings if i in states}
             )

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from tta_ros.adaptation.auto.state import DomainState
+from tta_ros.domains.matcher import Domain
 
 
 class DomainStore:
@@ -12,6 +13,11 @@ class DomainStore:
         self.states = states or {}  # replaced, never changed, so it can be read without the lock
         self._good = dict(self.states)
         self._lock = threading.Lock()
+
+    def serving(self, domain: Domain) -> DomainState | None:
+        """Its own state or, until it has one, that of the domain that it grew out of."""
+        states = self.states
+        return states.get(domain.id) or (states.get(domain.parent) if domain.parent is not None else None)
 
     def publish(self, domain: int, state: DomainState, *, after: DomainState | None) -> None:
         """Unless the state that it was learned from has been rolled back meanwhile."""
