@@ -3,6 +3,7 @@
 import itertools
 import os
 import tempfile
+from contextlib import suppress
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,7 +14,7 @@ import click
 from tta_ros import __version__
 from tta_ros.cli import options
 from tta_ros.config import METHODS, NEW_MODELS, Settings, parse_size, split_list
-from tta_ros.errors import SettingError, unknown
+from tta_ros.errors import SettingError, TtaError, unknown
 from tta_ros.files import refuse_existing, write_json
 from tta_ros.progress import progress
 from tta_ros.tables import format_table
@@ -21,7 +22,12 @@ from tta_ros.tables import format_table
 INTERFACES = ("api", "run", "node")
 GPU_MODELS = ("segformer-b0", "segformer-b5", "deeplabv3plus-r50")
 _FIGURES = ("p50_ms", "p99_ms", "rate_hz", "dropped", "steps", "peak_mb", "startup_s")
-_RATIOS = ("x_plain", "x_plain_tent", "x_plain_inference")
+_RATIOS = ("x_plain", "x_plain_tent", "x_plain_inference", "x_fastest_engine")
+_COLUMNS = ("model", "camera", "method", "interface", "backend", *_FIGURES, *_RATIOS, "teacher")
+_SETTINGS = (
+    *("device", "input_size", "precision", "backend", "graphs", "compile", "target_rate"),
+    *("teacher", "teacher_size", "teacher_rate"),
+)
 
 
 @click.command()
@@ -35,18 +41,19 @@ _RATIOS = ("x_plain", "x_plain_tent", "x_plain_inference")
 @click.option("--interfaces", help="From api, run and node.  [default: all, the node where ROS is]")
 @click.option("--frames", type=click.IntRange(2, 2000), default=60, show_default=True, help="Timed, in each case.")
 @click.option("--settle", type=click.IntRange(0, 500), default=0, help="First play this many frames of each condition.")
-@click.option("--json", "json_path", type=options.FILE, help="Write results and settings here.")
+@click.option("--stills", is_flag=True, help="Unrelated frames, each of which waits for the teacher.")
+@click.option("--cameras", type=click.IntRange(1, 16), default=1, help="So many at once, through the API.")
+@click.option("--json", "json_path", type=options.FILE, help="Write results and settings here, after each case.")
 @options.overwrite
-@options.flags(Settings, "device", "input_size", "precision", "graphs", "compile", "target_rate")
+@options.flags(Settings, *_SETTINGS)
 def bench(
-    model: str, method: str, sizes: str, interfaces: str, frames: int, settle: int, json_path: Path, overwrite: bool,
-    **settings: Any,
+    model: str, method: str, sizes: str, interfaces: str, frames: int, settle: int, stills: bool, cameras: int,
+    json_path: Path, overwrite: bool, **settings: Any,
 ) -> None:  # fmt: skip
-    """Time methods beside plain eager float32 PyTorch, on a simulated 30 Hz drive."""
+    """Time methods beside plain PyTorch and other engines, on a simulated 30 Hz drive."""
+    settings |= {"teacher_rate": 0.0} if stills else {}
     common, camera_sizes = Settings.of(settings), [size for text in split_list(sizes) if (size := parse_size(text))]
-    ways = split_list(interfaces or "") or [name for name in INTERFACES if name != "node" or find_spec("rclpy")]
-    for way in set(ways) - set(INTERFACES):
-        raise SettingError(unknown("interface", way, INTERFACES))
+    ways = _interfaces(split_list(interfaces or ""), cameras)
     if json_path:
         refuse_existing(json_path, overwrite)
     import torch
@@ -59,27 +66,55 @@ def bench(
     models = split_list(model or "") or (list(GPU_MODELS) if on_gpu else ["starter"])
     methods = split_list(method or "") or (list(METHODS) if on_gpu else ["auto"])
     each = [("plain", name) for name in dict.fromkeys(["frozen", "tent", *methods]) if name != "auto"]
+    each += [(engine, "frozen") for engine in ([] if on_gpu else _installed_engines())]
     each += [(way, replace(common, method=name).method) for name in methods for way in ways]
     cases = list(itertools.product(models, camera_sizes, each))
+    hardware = torch.cuda.get_device_name(device) if on_gpu else f"{os.cpu_count()} CPU cores"
+    used = {**settings, "frames": frames, "settle": settle, "stills": stills, "cameras": cameras}
+    used |= {"tta_ros": __version__, "torch": torch.__version__}
     rows: list[dict[str, Any]] = []
     with tempfile.TemporaryDirectory() as scratch:
         prepared = {name: _prepare(name, camera_sizes, common, Path(scratch, str(i))) for i, name in enumerate(models)}
         for name, size, (way, kind) in progress(cases, len(cases), "case"):
-            case = Case(way, replace(prepared[name][size], method=kind), size, frames, settle * (kind == "auto"))
-            rows.append({"model": name, "camera": "{}x{}".format(*size), "method": kind, "interface": way})
-            rows[-1] |= measure(case)
-            plain = {row["method"]: row["rate_hz"] for row in rows if row["interface"] == "plain"}  # the latest
-            if way != "plain":
-                against = (plain.get(kind), plain["tent"], plain["frozen"])
-                rows[-1] |= {
-                    key: rows[-1]["rate_hz"] / rate for key, rate in zip(_RATIOS, against, strict=True) if rate
-                }
-    columns = ["model", "camera", "method", "interface", *_FIGURES, *_RATIOS]
+            chosen = replace(prepared[name][size], method=kind)
+            row = {"model": name, "camera": "{}x{}".format(*size), "method": kind, "interface": way}
+            row |= measure(Case(way, chosen, size, frames, settle * (kind == "auto"), stills, cameras))
+            rows.append(row | _ratios(row, rows))
+            if json_path:
+                write_json(json_path, {"hardware": hardware, "settings": used, "results": rows})
+    columns = [column for column in _COLUMNS if any(column in row for row in rows)]
     click.echo(format_table([columns, *([_cell(row.get(column, "")) for column in columns] for row in rows)]))
-    if json_path:
-        hardware = torch.cuda.get_device_name(device) if on_gpu else f"{os.cpu_count()} CPU cores"
-        used = {**settings, "frames": frames, "settle": settle, "tta_ros": __version__, "torch": torch.__version__}
-        write_json(json_path, {"hardware": hardware, "settings": used, "results": rows})
+
+
+def _interfaces(named: list[str], cameras: int) -> list[str]:
+    for way in set(named) - set(INTERFACES):
+        raise SettingError(unknown("interface", way, INTERFACES))
+    if cameras == 1:
+        return named or [name for name in INTERFACES if name != "node" or find_spec("rclpy")]
+    if set(named) - {"api"}:
+        raise SettingError("several cameras are timed through the API alone: use --interfaces api")
+    return ["api"]
+
+
+def _installed_engines() -> list[str]:
+    from tta_ros.export import require_onnx
+
+    engines = ["openvino"] if find_spec("openvino") else []
+    with suppress(TtaError):
+        require_onnx()
+        engines.append("onnxruntime")
+    return engines
+
+
+def _ratios(row: dict[str, Any], earlier: list[dict[str, Any]]) -> dict[str, float]:
+    """Our rate over each yardstick's, for the same model and camera."""
+    if row["interface"] not in INTERFACES:
+        return {}
+    alike = [other for other in earlier if all(other[key] == row[key] for key in ("model", "camera"))]
+    plain = {other["method"]: other["rate_hz"] for other in alike if other["interface"] == "plain"}
+    engines = [other["rate_hz"] for other in alike if other["interface"] not in ("plain", *INTERFACES)]
+    against = (plain.get(row["method"]), plain["tent"], plain["frozen"], max(engines, default=None))
+    return {key: row["rate_hz"] / rate for key, rate in zip(_RATIOS, against, strict=True) if rate}
 
 
 def _prepare(
