@@ -94,7 +94,7 @@ def test_openvino_follows_the_domains_parameters_without_building_again(family, 
         ours, theirs = fast(rgb), plain(rgb)
         assert np.mean(ours.mask == theirs.mask) > 0.995
         assert ours.distance == pytest.approx(theirs.distance, rel=0.01, abs=1e-5)
-    assert fast.backends == {"style": "openvino", "network": "openvino"}
+    assert fast.backends["style"] == fast.backends["network"] == "openvino"
     assert family == "segformer" or ours.strength > 0
 
 

@@ -18,7 +18,6 @@ from tta_ros.frames.folders import encode
 from tta_ros.frames.simulation import simulate
 
 if TYPE_CHECKING:
-    from tta_ros.ros.client import Client
     from tta_ros.segmenter import Segmenter
 
 ENGINES = ("openvino", "onnxruntime")
@@ -128,6 +127,7 @@ def _time_run(case: Case) -> Figures:
 def _time_node(case: Case) -> Figures:
     """A camera that does not wait for answers. Latency runs from publishing a frame to receiving its mask."""
     from tta_ros.ros.client import Client, node_process
+    from tta_ros.ros.status import adaptation_status
     from tta_ros.ros.transport import isolate
 
     isolate()
@@ -151,21 +151,6 @@ def _time_node(case: Case) -> Figures:
             "startup_s": startup,
             **{key: status[key] for key in ("backend", "teacher")},
         }
-
-
-def adaptation_status(client: "Client") -> dict[str, str]:
-    """What the node next says about its learning, once its teacher has loaded or failed to."""
-    from diagnostic_msgs.msg import DiagnosticArray
-
-    inbox = client.listen(DiagnosticArray, "/diagnostics")
-    name = f"{client.node.get_namespace().strip('/')}/segmentation: adaptation"
-
-    def settled() -> dict[str, str]:
-        statuses = [status for message in inbox for status in message.status if status.name == name]
-        values = {pair.key: pair.value for pair in statuses[-1].values} if statuses else {}
-        return {} if values.get("teacher") == "loading" else values
-
-    return client.wait(settled)
 
 
 def _percentiles(seconds: list[float]) -> Figures:
