@@ -1,21 +1,23 @@
-"""Send many small frames through a real node, with changing conditions and faults. Fails if anything drifts.
-
-python benchmarks/soak.py [FRAMES]
-"""
+"""Send many small frames through a real node, with changing conditions and faults. Fails if anything drifts."""
 
 import itertools
 import re
+import statistics
 import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
+import click
 import cv2
 import numpy as np
 import torch
 from transformers import SegformerConfig, SegformerForSemanticSegmentation
 
 from tta_ros.calibration import calibrate
+from tta_ros.cli import options
+from tta_ros.config import Settings
 from tta_ros.evaluation.metrics import confusion, mean_iou
 from tta_ros.frames.simulation import WEATHER, simulate
 from tta_ros.models.card import Card
@@ -26,7 +28,9 @@ from tta_ros.tables import format_table
 
 SIZE = (96, 64)
 BURST = 200  # frames of one condition
-PARTS = 10
+PARTS, SETTLING_PARTS = 10, 3
+MAX_RISE = 1.1  # of the lowest memory
+MAX_LEAK = 50  # bytes a frame: 130 MB a day at 30 Hz
 METRES_A_FRAME = 0.45
 TINY = {
     "num_labels": 19,
@@ -37,6 +41,15 @@ TINY = {
     "decoder_hidden_size": 32,
 }
 FAULTS = ({"encoding": "yuv9"}, {"width": 0}, {"height": 10**6}, {"step": 10**6})
+
+
+class Part(NamedTuple):
+    frames: int  # so far
+    p50_ms: float
+    p99_ms: float
+    memory_mb: float
+    miou: float
+    domains: int
 
 
 def small(frame):
@@ -62,34 +75,64 @@ def train_tiny_model(folder):
     return {"model": folder, "profile": f"{folder}/clear"}
 
 
-def inject(client, lap, rgb):
+def inject(client, lap, rgb, stamps):
     """After each lap: a bad message, a blinded camera, and a frame of another size."""
     from tta_ros.ros.messages import image_message
 
-    message = image_message(rgb, client.header())
+    message = image_message(rgb, client.header(next(stamps)))
     for name, value in FAULTS[lap % len(FAULTS)].items():
         setattr(message, name, value)
     client.camera.publish(message)
     for _ in range(5):
-        client.segment(np.full_like(rgb, 255 * (lap % 2)))
-    client.segment(cv2.resize(rgb, (40 + lap % 50, 40)))
+        client.segment(np.full_like(rgb, 255 * (lap % 2)), next(stamps))
+    client.segment(cv2.resize(rgb, (40 + lap % 50, 40)), next(stamps))
 
 
-def main(frames):
+def verdict(parts):
+    """What has drifted. The first parts set no standard for memory or time: starting up costs more of both."""
+    first, last, faults = parts[0], parts[-1], []
+    lowest = min(part.memory_mb for part in parts)
+    if last.memory_mb > MAX_RISE * lowest:
+        faults.append(f"memory rose from {lowest:.0f} to {last.memory_mb:.0f} MB")
+    # A single step, as when a buffer is first used, is no leak.
+    pairs = itertools.combinations(parts[SETTLING_PARTS:], 2)
+    slope = statistics.median((b.memory_mb - a.memory_mb) / (b.frames - a.frames) for a, b in pairs)
+    rises = sum(b.memory_mb > a.memory_mb for a, b in itertools.pairwise(parts[SETTLING_PARTS:]))
+    if 1e6 * slope > MAX_LEAK and rises > 1:
+        faults.append(f"memory grows steadily, by {1e6 * slope:.0f} bytes a frame")
+    usual = statistics.median(part.p50_ms for part in parts[: len(parts) // 2])
+    if last.p50_ms > 1.25 * usual:
+        faults.append(f"the round trip rose from {usual:.1f} to {last.p50_ms:.1f} ms")
+    if last.miou < first.miou - 0.5:
+        faults.append(f"mIoU fell from {first.miou:.1f} to {last.miou:.1f}")
+    return faults
+
+
+def soak(frames, teacher):
+    """Returns the faults."""
     isolate()
     from tta_ros.ros.client import Client, node_process
+    from tta_ros.ros.status import adaptation_status
 
     drive = [small(frame) for frame in simulate(list(WEATHER), BURST, METRES_A_FRAME)]
     stamps = itertools.count(1, 1 / 30)
-    laps, rows, numbers = max(1, frames // len(drive) // PARTS), [], itertools.count()
+    laps, parts, numbers = max(1, frames // len(drive) // PARTS), [], itertools.count()
     with (
         tempfile.TemporaryDirectory() as scratch,
         node_process(
-            "-r", "__ns:=/soak", state_file=f"{scratch}/state", save_period=5, **train_tiny_model(scratch)
+            "-r",
+            "__ns:=/soak",
+            state_file=f"{scratch}/state",
+            save_period=5,
+            teacher=teacher,
+            **train_tiny_model(scratch),
         ) as process,
         Client("/soak", process) as client,
     ):
         client.connect()
+        at_first = adaptation_status(client)["teacher"]
+        if at_first not in ("on", "off"):
+            return [f"the teacher is {at_first}. To soak without one, pass --teacher off"]
         for part in progress(range(1, PARTS + 1), PARTS, "part"):
             counts, latencies, domains = 0, [], set()
             for lap in itertools.islice(numbers, laps):
@@ -99,14 +142,24 @@ def main(frames):
                     latencies.append(1000 * (time.perf_counter() - sent))
                     counts += confusion(label, mask, 19)
                     domains.add(domain["id"])
-                inject(client, lap, rgb)
+                inject(client, lap, rgb, stamps)
             memory = int(re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[0]) / 1000
             figures = (*np.percentile(latencies, [50, 99]), memory, mean_iou(counts))
-            rows.append([part * laps * len(drive), *(round(float(x), 1) for x in figures), len(domains)])
-    print(format_table([["frames", "p50 ms", "p99 ms", "memory MB", "mIoU", "domains"], *rows]))
-    (_, p50, _, memory, accuracy, _), last = rows[0], rows[-1]
-    return last[1] < 1.25 * p50 and last[3] < 1.1 * memory and last[4] > accuracy - 0.5
+            parts.append(Part(part * laps * len(drive), *(round(float(x), 1) for x in figures), len(domains)))
+        status = adaptation_status(client)
+    print(format_table([["frames", "p50 ms", "p99 ms", "memory MB", "mIoU", "domains"], *map(list, parts)]))
+    print(", ".join(f"{key}: {status[key]}" for key in ("backend", "teacher", "adaptation", "steps", "rollbacks")))
+    kept_on = (status["teacher"], status["adaptation"]) == (at_first, "on")
+    return verdict(parts) + ([] if kept_on else ["the teacher or the learner stopped"])
+
+
+@click.command(help=__doc__)
+@click.argument("frames", type=click.IntRange(1), default=100_000)
+@options.flags(Settings, "teacher")
+def main(frames, teacher):
+    if faults := soak(frames, teacher):
+        sys.exit(f"The soak failed: {'; '.join(faults)}.")
 
 
 if __name__ == "__main__":
-    sys.exit(0 if main(int(sys.argv[1]) if sys.argv[1:] else 100_000) else "The last part is worse than the first.")
+    main()
