@@ -57,7 +57,7 @@ class Predictor:
             np.copyto(self._staging.numpy(), rgb)
             frame = self._staging.to(self.device, non_blocking=True)
         else:
-            frame = torch.from_numpy(np.require(rgb, requirements=("C", "W")))
+            frame = torch.from_numpy(np.require(rgb, requirements=["C", "W"]))
         image = self.network.preprocess(frame, self.input_size((rgb.shape[1], rgb.shape[0])))
         return image.contiguous(memory_format=torch.channels_last)
 
