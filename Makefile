@@ -4,7 +4,7 @@ BIN := .venv/bin
 HAS_ROS := $(if $(ROS_DISTRO),yes)
 JAZZY := .venv/jazzy
 
-.PHONY: demo test test-jazzy lint docs install
+.PHONY: demo test test-jazzy gpu-check lint docs install
 
 demo: install
 	$(BIN)/tta-ros demo --overwrite
@@ -15,6 +15,9 @@ test: install
 # Needs CMake and a C++ compiler too. Naming vision_msgs as a plugin makes its absence an error, not a skip.
 test-jazzy: $(JAZZY)/installed
 	$(JAZZY)/bin/python -m pytest -p vision_msgs.msg test/ros
+
+gpu-check: install
+	$(BIN)/python benchmarks/gpu_check.py
 
 lint: install
 	$(BIN)/ruff check .

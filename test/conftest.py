@@ -19,6 +19,7 @@ isolate()
 WITH_THE_HUB, _empty_cache = dict(os.environ), tempfile.TemporaryDirectory()
 assert "huggingface_hub.constants" not in sys.modules  # which reads these once
 os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_CACHE=_empty_cache.name)  # a test that wants the teacher names it
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # tests import onnxruntime themselves
 predictor.OPENVINO_IS_FASTER = False  # converting takes seconds. Its own tests ask for it, and nodes choose it
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")

@@ -80,7 +80,6 @@ class _Fixed(nn.Module):
 def export_onnx(adapter: Adapter, domain: int, size: Size, path: Path) -> float:
     """Returns how far onnxruntime's logits are from PyTorch's, against the largest. Too far, and nothing is written."""
     import onnx
-    import onnxruntime
 
     network = adapter.network
     traced, tried = (network.preprocess(torch.tensor(f.rgb), size).contiguous() for f in simulate(["clear", "fog"], 1))
@@ -97,9 +96,11 @@ def export_onnx(adapter: Adapter, domain: int, size: Size, path: Path) -> float:
     facts |= {"mean": network.card.mean, "std": network.card.std}
     onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in facts.items()})
     content, expected = model.SerializeToString(), fixed(tried)[0].numpy()
-    logits = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"]).run(
-        ["logits"], {"image": tried.numpy()}
-    )[0]
+    logits = (
+        library()
+        .InferenceSession(content, providers=["CPUExecutionProvider"])
+        .run(["logits"], {"image": tried.numpy()})[0]
+    )
     error = float(np.abs(logits - expected).max() / np.abs(expected).max())
     if not error < TOLERANCE:
         raise ModelError(f"onnxruntime's logits differ from PyTorch's by {error:.1%}, so nothing was written")

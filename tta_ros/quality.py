@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from tta_ros.domains.summary import FrameSummary
+from tta_ros.domains.summary import WET, FrameSummary
 
 OK, DEGRADED, UNUSABLE = "ok", "degraded", "unusable"
-WET = "wet lens"  # the namer's one key that is no condition: the log-probability of drops on the glass
 
 REPEATS = 6  # identical frames in a row. A real sensor's noise never repeats
 SATURATED, DAZZLED_SHARE = 245, 0.75

@@ -102,7 +102,8 @@ def test_ordinary_mistakes_end_in_one_line(cli, dataset, tmp_path, arguments, ca
     assert not (tmp_path / "out").exists()
 
 
-def test_bench_covers_each_interface(cli, tmp_path):
+def test_bench_covers_each_interface(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("tta_ros.cli.bench._installed_engines", list)
     cli("bench", "--model", "starter", "--method", "auto", "--sizes", "96x64", "--frames", 4, "--json", tmp_path / "b")
     results = json.loads((tmp_path / "b").read_text())["results"]
     assert [row["interface"] for row in results] == ["plain", "plain", "api", "run", "node"]

@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 
 from tta_ros.domains import records
 from tta_ros.domains.matcher import CameraTrack, Matcher
-from tta_ros.domains.summary import FrameSummary
-from tta_ros.quality import WET
+from tta_ros.domains.summary import WET, FrameSummary
 from tta_ros.storage import Stored
 
 WORDS = ("clear", "fog", "night", "rain", "snow")

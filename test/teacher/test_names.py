@@ -7,9 +7,9 @@ import pytest
 import torch
 from helpers import drive, frames
 
+from tta_ros.domains.summary import WET
 from tta_ros.errors import DataError
 from tta_ros.frames.folders import write_png
-from tta_ros.quality import WET
 from tta_ros.storage import Stored
 from tta_ros.teacher import weather
 from tta_ros.teacher.backbone import Backbone

@@ -72,7 +72,8 @@ class Adapter:
 
     @property
     def backends(self) -> dict[str, str]:
-        return {stage.name: stage.backend for stage in (self.predictor.style, self.predictor.logits)}
+        stages = (self.predictor.style, self.predictor.logits)
+        return {stage.name: stage.backend for stage in stages} | {"mask": self.make_mask.backend}
 
     def warm_up(self, image: Tensor, mask_size: Size, *, wait: bool) -> None:
         logits = self.predictor.logits.warm_up(image, *self.unadapted.tensors, wait=wait)

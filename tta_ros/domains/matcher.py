@@ -8,8 +8,7 @@ import numpy as np
 
 from tta_ros.domains.domain import MAX_REACH, ONE_CONDITION, CameraTrack, Domain
 from tta_ros.domains.style import bhattacharyya
-from tta_ros.domains.summary import FrameSummary, describe
-from tta_ros.quality import WET
+from tta_ros.domains.summary import WET, FrameSummary, describe
 
 __all__ = ["CameraTrack", "Domain", "Matcher"]
 

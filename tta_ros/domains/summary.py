@@ -6,6 +6,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+WET = "wet lens"  # the namer's one key that is no condition: the log-probability of drops on the glass
 BLANK_CONTRAST = 2.0  # grey levels
 NEW_VIEW, CUT = 0.15, 0.6  # mean change, in units of the frame's own contrast
 NEW_VIEW_SECONDS = 0.5

@@ -2,6 +2,7 @@
 
 import copy
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -14,6 +15,7 @@ from tta_ros.inference.stage import Function
 from tta_ros.models.network import Network
 
 _PRECISIONS = {torch.float32: "f32", torch.bfloat16: "bf16", torch.float16: "f16"}
+_converting = threading.Lock()  # the tracer and the converter keep global state
 
 
 @cache
@@ -38,7 +40,7 @@ class _Traced(nn.Module):
 def compile_for(network: Network, function: Callable[..., Tensor], examples: Sequence[Tensor]) -> Function:
     """`function` takes the network, and then tensors like `examples`. Images are passed as they lie, channels last."""
     openvino, core = _library()
-    with warnings.catch_warnings(), torch.no_grad():
+    with _converting, warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")  # of shapes that become constants, which they are
         module = _Traced(network, lambda network, pixels, *rest: function(network, pixels.permute(0, 3, 1, 2), *rest))
         arguments = _laid_out(examples)

@@ -128,7 +128,8 @@ class GroupNorm(Norm):
             return F.group_norm(x, self.groups, scale.to(x.dtype), shift.to(x.dtype), self.eps)
 
     def standardised(self, x: Tensor) -> Tensor:
-        return self.inputs(F.group_norm(x, self.groups, eps=self.eps))
+        with torch.autocast(x.device.type, enabled=False):
+            return self.inputs(F.group_norm(x, self.groups, eps=self.eps))
 
 
 class ChannelsFirstLayerNorm(LayerNorm):

@@ -15,7 +15,7 @@ class Motion:
 
     def __init__(self) -> None:
         self._flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
-        self._flow.setFinestScale(1)
+        self._flow.setFinestScale(0)
         self._flow.setVariationalRefinementIterations(0)
         self._pictures: list[np.ndarray] = []
 

@@ -10,9 +10,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from tta_ros.domains.summary import WET
 from tta_ros.errors import DataError
 from tta_ros.models.card import Size
-from tta_ros.quality import WET
 from tta_ros.teacher.backbone import Backbone, size_beside
 from tta_ros.teacher.namer import Namer, pool
 from tta_ros.teacher.weather import draw

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from tta_ros.quality import WET
+from tta_ros.domains.summary import WET
 from tta_ros.storage import Stored
 
 KIND = "namer"

@@ -39,7 +39,7 @@ class Teacher:
     @torch.no_grad()
     def __call__(self, rgb: np.ndarray, size: Size) -> Opinion:
         tokens = self._backbone(rgb, size)
-        logits = self._head(tokens)
+        logits = self._head(tokens).nan_to_num(0, 0, 0)  # or it would pass for a fault of the network
         logits = torch.cat([logits, logits.amin(1, keepdim=True)], dim=1)[:, self._rows]
         return Opinion(logits.contiguous(memory_format=torch.channels_last), self._namer(tokens) if self._namer else {})
 
