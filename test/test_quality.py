@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tta_ros.domains.summary import FrameSummary
-from tta_ros.quality import WET, QualityMonitor
+from tta_ros.domains.summary import WET
+from tta_ros.quality import QualityMonitor
 
 SIZE = (480, 272)
 CLEAR = frames("clear", 12, size=SIZE)

@@ -69,7 +69,7 @@ def test_what_is_learned_is_published_only_if_it_is_better(bare, frozen, monkeyp
 
 
 def test_learning_rests_when_it_gains_no_more_and_goes_on_when_the_domain_changes(bare, monkeypatch):
-    for name, value in {"LEARNING_RATE": 0.0, "TRIAL_PERIOD": 1, "MEMORY": 3}.items():
+    for name, value in {"LEARNING_RATE": 0.0, "TRIAL_PERIOD": 1, "MEMORY": 3, "LONG_MEMORY": 3}.items():
         monkeypatch.setattr(constants, name, value)
     auto = taught(teacher := Oracle(CLEAR), bare, fixed_domains=1)
     score(auto, CLEAR[:2] * 3)

@@ -88,7 +88,7 @@ class Learner:
 
 
 def is_settled(state: DomainState) -> bool:
-    return state.trials - state.best_trial >= constants.MEMORY
+    return state.trials - state.best_trial >= constants.LONG_MEMORY
 
 
 def _begin_again_if_changed(state: DomainState, source: Source | None, keyframe: Keyframe) -> None:

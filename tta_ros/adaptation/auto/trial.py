@@ -33,13 +33,14 @@ class Trial:
         else:  # each is its own witness: harmful parameters are also less steady
             references = {kind: labels(keyframe.second_view(self._network, params[kind])) for kind in params}
         pairs = [(labels(logits[kind]), references[kind]) for kind in kinds]
-        state.overlaps = self._averaged(state, state.overlaps, pairs, keyframe.visible)
+        state.overlaps = torch.lerp(state.overlaps, self._overlaps(pairs, keyframe.visible), _rate(state.trials))
         _decide(state, has_source=source is not None)
         unlearned = logits[state.strength, False]
         if isinstance(keyframe, TaughtKeyframe):
             second = keyframe.second_view(self._network, params[state.strength, False])
             pairs = [(labels(second), labels(unlearned)), (labels(keyframe.teachers_second_view()), teacher)]
-            state.unrest = self._averaged(state, state.unrest, pairs, keyframe.visible * keyframe.known(frozen))
+            unrest = self._overlaps(pairs, keyframe.visible * keyframe.known(frozen))
+            state.unrest = torch.lerp(state.unrest, unrest, 1 / min(state.trials, constants.LONG_MEMORY))
             state.params = replace(state.params, vote_share=judge.vote_share(state.unrest))
         return unlearned
 
@@ -61,9 +62,8 @@ class Trial:
     def _params(self, state: DomainState, source: Source | None, strength: float, learned: bool) -> AdaptedParams:
         return self._renormaliser.params(state, source, strength, state.learned if learned else None)
 
-    def _averaged(self, state: DomainState, old: Tensor, pairs: list[tuple[Tensor, Tensor]], visible: Tensor) -> Tensor:
-        new = torch.stack([judge.overlap(*pair, visible, len(self._network.classes)) for pair in pairs])
-        return torch.lerp(old, new, _rate(state.trials))
+    def _overlaps(self, pairs: list[tuple[Tensor, Tensor]], visible: Tensor) -> Tensor:
+        return torch.stack([judge.overlap(*pair, visible, len(self._network.classes)) for pair in pairs])
 
 
 def _decide(state: DomainState, *, has_source: bool) -> None:
