@@ -5,7 +5,6 @@ from functools import cached_property
 
 import cv2
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from tta_ros.adaptation.auto.constants import SECOND_VIEW
@@ -36,7 +35,8 @@ class Keyframe:
         """The logits for a smaller mirror image, turned back."""
         width, height = (max(64, side) for side in _smaller(self.view.input_size))
         size = network.card.fit(self.view.input_size, (width, height))
-        image = F.interpolate(self.view.image, size[::-1], mode="bilinear", antialias=True).flip(3)
+        # From the frame itself: resampling twice would blur it, and make it another domain's.
+        image = network.preprocess(torch.from_numpy(cv2.flip(self.view.rgb, 1)).to(self.view.image.device), size)
         return self.coarse(adapted_logits(network, image, *params.tensors).flip(3))
 
 
