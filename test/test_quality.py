@@ -7,8 +7,7 @@ from helpers import frames
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tta_ros.domains.summary import FrameSummary
-from tta_ros.domains.summary import WET
+from tta_ros.domains.summary import WET, FrameSummary
 from tta_ros.quality import QualityMonitor
 
 SIZE = (480, 272)

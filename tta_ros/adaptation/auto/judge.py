@@ -4,7 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tta_ros.adaptation.auto.constants import MARGIN, MAX_VOTE, RARE, STEADINESS, STRENGTHS, TRIAL_PERIOD
+from tta_ros.adaptation.auto.constants import MARGIN, MAX_VOTE, RARE, SIGNIFICANCE, STEADINESS, STRENGTHS, TRIAL_PERIOD
+from tta_ros.models.norms import variance
 
 
 def overlap(labels: Tensor, reference: Tensor, visible: Tensor, classes: int) -> Tensor:
@@ -28,6 +29,16 @@ def choose_strength(scores: Tensor, present: float, trials: int) -> float:
     """A change must lead by the margin, and departing from the frozen network by more while trials are few."""
     handicaps = MARGIN * np.array([(each != present) + each * TRIAL_PERIOD / trials for each in STRENGTHS])
     return STRENGTHS[int(np.argmax(scores.numpy() - handicaps))]
+
+
+def steadier_strength(leads: Tensor, trials: int) -> float:
+    """The second judge takes the greatest strength that is steadier than the frozen network beyond doubt.
+
+    `leads` is the mean and the mean square, over trials, of each strength's lead. One frame can favour anything.
+    """
+    scatter = trials * variance(leads) + (3 * MARGIN) ** 2
+    convincing = leads[0] > SIGNIFICANCE * scatter.sqrt() / trials
+    return max((each for each, holds in zip(STRENGTHS, convincing.tolist(), strict=True) if holds), default=0.0)
 
 
 def vote_share(unrest: Tensor) -> float:

@@ -12,7 +12,7 @@ from torch import Tensor
 from tta_ros.adaptation.auto import constants
 from tta_ros.adaptation.auto.keyframe import Keyframe, TaughtKeyframe
 from tta_ros.adaptation.auto.renormalising import Renormaliser
-from tta_ros.adaptation.auto.state import DomainState, Source
+from tta_ros.adaptation.auto.state import TEACHER, VIEWS, DomainState, Source
 from tta_ros.adaptation.auto.trial import Trial
 from tta_ros.inference.masks import resized
 from tta_ros.inference.parameters import adapted_logits
@@ -40,7 +40,8 @@ class Learner:
         _begin_again_if_changed(state, source, keyframe)
         state.keyframes += 1
         period = constants.TRIAL_PERIOD ** (2 if is_settled(state) else 1)
-        if state.trials < constants.TRIAL_PERIOD or state.keyframes % period == 0:
+        first = constants.TRIAL_PERIOD if state.judge == TEACHER else constants.MEMORY  # the second judge is noisier
+        if state.trials < first or state.keyframes % period == 0:
             unlearned, work = self._trial(state, source, keyframe), 1
         if isinstance(keyframe, TaughtKeyframe) and state.params.vote_share and not is_settled(state):
             work += self._teach(state, source, keyframe, unlearned)
@@ -92,7 +93,7 @@ def is_settled(state: DomainState) -> bool:
 
 
 def _begin_again_if_changed(state: DomainState, source: Source | None, keyframe: Keyframe) -> None:
-    name, judge = source.name if source else "", "teacher" if isinstance(keyframe, TaughtKeyframe) else "views"
+    name, judge = source.name if source else "", TEACHER if isinstance(keyframe, TaughtKeyframe) else VIEWS
     if state.source != name:
         state.observed = 0
     if (state.source, state.judge) != (name, judge):

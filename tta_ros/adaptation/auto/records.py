@@ -12,7 +12,7 @@ from tta_ros.adaptation.adapter import Report
 from tta_ros.adaptation.auto.constants import TRIAL_PERIOD
 from tta_ros.adaptation.auto.renormalising import Renormaliser
 from tta_ros.adaptation.auto.sources import PSEUDO_SOURCE
-from tta_ros.adaptation.auto.state import DomainState, Source, Statistics
+from tta_ros.adaptation.auto.state import TEACHER, DomainState, Source, Statistics
 from tta_ros.domains.records import domains_in
 from tta_ros.models.network import Network
 from tta_ros.models.profile import Profile
@@ -57,11 +57,11 @@ def report(facts: Mapping[str, Any]) -> Report:
         return Report(strength, "", vote)
     if facts.get("trials", 0) < TRIAL_PERIOD:
         return Report(0.0, "too few keyframes so far", vote)
-    if facts["judge"] == "teacher":
+    if facts["judge"] == TEACHER:
         return Report(0.0, "the frozen network agrees best with the teacher", vote)
     if not facts["source"]:
         return Report(0.0, "there is no teacher, no profile and no clearer domain to go by", vote)
-    return Report(0.0, "the frozen network is the steadiest", vote)
+    return Report(0.0, "adapting makes the network no steadier", vote)
 
 
 def _facts_of_format_1(arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:

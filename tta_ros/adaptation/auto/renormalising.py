@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from tta_ros.adaptation.auto.constants import MIX_SHARE, SHARES
+from tta_ros.adaptation.auto.constants import SHARES
 from tta_ros.adaptation.auto.state import DomainState, Source, Statistics
 from tta_ros.inference.parameters import AdaptedParams
 from tta_ros.models.network import Network
@@ -14,7 +14,7 @@ from tta_ros.models.statistics import mix_channels, restandardise, transport
 class Renormaliser:
     def __init__(self, network: Network) -> None:
         self._network = network
-        self._shares = network.per_channel(torch.linspace(*SHARES, len(network.norms)).tolist())
+        self._shares = network.per_channel(torch.linspace(*SHARES[1:], len(network.norms)).tolist())
         width = network.norms[0].source.shape[1]
         self._no_mixing = torch.eye(width + 1, width, device=network.source.device)
 
@@ -36,7 +36,7 @@ class Renormaliser:
         def hook(norm: Norm, x: Tensor) -> Tensor:
             if norm.index == 0:
                 seen.products.lerp_(products(norm.inputs(x)), rate)
-                state.mixing = transport(clear.products, torch.lerp(clear.products, seen.products, MIX_SHARE))
+                state.mixing = transport(clear.products, torch.lerp(clear.products, seen.products, SHARES[0]))
                 x = mix_channels(norm, x, state.mixing)
             span = (..., norm.span)
             target = seen.moments[span].lerp_(moments(norm.standardised(x)), rate)

@@ -11,6 +11,8 @@ from tta_ros.adaptation.auto.constants import STRENGTHS
 from tta_ros.inference.parameters import AdaptedParams
 from tta_ros.models.network import Network
 
+TEACHER, VIEWS = "teacher", "views"  # the judges
+
 
 class Statistics(NamedTuple):
     moments: Tensor  # 2 x channels, of every norm layer's standardised activations
@@ -35,7 +37,8 @@ class DomainState:
     learned: Tensor  # changes to the scales and shifts, in units of the scales
     optimiser: dict[str, Tensor]  # Adam's, with the `latest` changes, of which `learned` is a moving average
     overlaps: Tensor  # the judge's counts, for each strength and then for the learned parameters
-    unrest: Tensor  # the same between two views, for the network and for the teacher
+    leads: Tensor  # the moments of each strength's lead over the frozen network, from trial to trial
+    unrest: Tensor  # counts between two views, for the network and for the teacher
     source: str = ""
     judge: str = ""  # who made those counts
     strength: float = 0.0
@@ -61,6 +64,7 @@ class DomainState:
             nothing,
             optimiser,
             overlaps=counts.expand(len(STRENGTHS) + 1, -1, -1),
+            leads=torch.zeros(2, len(STRENGTHS)),
             unrest=counts.expand(2, -1, -1),
         )
 
@@ -91,6 +95,7 @@ class DomainState:
             "power": self.optimiser["power"],
             "steps": self.optimiser["steps"],
             "overlaps": self.overlaps,
+            "leads": self.leads,
             "unrest": self.unrest,
         }
         return {key: tensor.cpu().numpy() for key, tensor in tensors.items() if tensor is not None}
@@ -108,6 +113,7 @@ class DomainState:
             learned=tensors["learned"],
             optimiser={key: tensors[key] for key in ("latest", "momentum", "power", "steps")},
             overlaps=tensors["overlaps"].cpu(),
+            leads=tensors["leads"].cpu(),
             unrest=tensors["unrest"].cpu(),
             **{name: facts[key] for key, name in _FACTS.items()},
         )

@@ -8,9 +8,10 @@ from torch import Tensor
 from tta_ros.adaptation.auto import constants, judge
 from tta_ros.adaptation.auto.keyframe import Keyframe, TaughtKeyframe, labels
 from tta_ros.adaptation.auto.renormalising import Renormaliser
-from tta_ros.adaptation.auto.state import DomainState, Source, Statistics
+from tta_ros.adaptation.auto.state import TEACHER, DomainState, Source, Statistics
 from tta_ros.inference.parameters import AdaptedParams
 from tta_ros.models.network import Network
+from tta_ros.models.norms import moments
 from tta_ros.models.statistics import Recorder
 
 
@@ -33,8 +34,7 @@ class Trial:
         else:  # each is its own witness: harmful parameters are also less steady
             references = {kind: labels(keyframe.second_view(self._network, params[kind])) for kind in params}
         pairs = [(labels(logits[kind]), references[kind]) for kind in kinds]
-        state.overlaps = torch.lerp(state.overlaps, self._overlaps(pairs, keyframe.visible), _rate(state.trials))
-        _decide(state, has_source=source is not None)
+        _decide(state, self._overlaps(pairs, keyframe.visible), has_source=source is not None)
         unlearned = logits[state.strength, False]
         if isinstance(keyframe, TaughtKeyframe):
             second = keyframe.second_view(self._network, params[state.strength, False])
@@ -66,9 +66,17 @@ class Trial:
         return torch.stack([judge.overlap(*pair, visible, len(self._network.classes)) for pair in pairs])
 
 
-def _decide(state: DomainState, *, has_source: bool) -> None:
-    scores = judge.agreement(state.overlaps)
-    state.strength = judge.choose_strength(scores[:-1], state.strength, state.trials) * has_source
+def _decide(state: DomainState, overlaps: Tensor, *, has_source: bool) -> None:
+    state.overlaps, count = (
+        torch.lerp(state.overlaps, overlaps, _rate(state.trials)),
+        min(state.trials, constants.LONG_MEMORY),
+    )
+    scores, latest = judge.agreement(state.overlaps), judge.agreement(overlaps[:-1])
+    state.leads = torch.lerp(state.leads, moments(latest[None] - latest[0]), 1 / count)
+    if state.judge == TEACHER:
+        state.strength = has_source * judge.choose_strength(scores[:-1], state.strength, state.trials)
+    else:
+        state.strength = has_source * judge.steadier_strength(state.leads, count)
     score = float(scores[-1])
     lead = score - float(scores[constants.STRENGTHS.index(state.strength)])
     state.uses_learned = lead > 0 and bool(state.optimiser["steps"])
