@@ -134,6 +134,9 @@ class NodeSettings(Checked):
         "auto", "auto takes raw frames when they come, else compressed.", choices=("auto", "raw", "compressed")
     )
     stale_after: float = setting(2.0, "Seconds without a frame before a warning.", range=(0.1, 3600), live=True)
+    background: bool = setting(
+        True, "auto looks and learns beside the camera. False: between frames, as offline, which can drop some."
+    )
     autostart: bool = setting(True, "Configure and activate without a lifecycle manager.")
 
     def __post_init__(self) -> None:

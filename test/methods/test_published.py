@@ -120,7 +120,7 @@ def test_compound(tiny_profile, penalty, similarity):
     example.method.profile.style[0] += 0.5  # so that the similarity is well below 1
     optimiser = torch.optim.Adam(example.parameters)
     for image in example.images():
-        frame, source = measure_style(example.network, image), example.method.profile.style
+        frame, source = measure_style(example.method.network, image), example.method.profile.style
         a, b = (torch.cat([style[0], style[1].sqrt()]) for style in (frame, source))
         optimiser.param_groups[0]["lr"] = 0.01 * float(a @ b / a.norm() / b.norm() if similarity else 1)
         entropy = example.pixels(image)[1]

@@ -52,8 +52,8 @@ def test_a_lightning_checkpoint_of_an_architecture_in_the_card(tmp_path, arch):
     torch.save({"epoch": 9, "state_dict": weights}, tmp_path / "epoch=9.ckpt")
     (tmp_path / "epoch=9.tta_ros.json").write_text(json.dumps({"architecture": architecture}))
     segmenter = Segmenter(tmp_path / "epoch=9.ckpt", "frozen", device="cpu", precision="float32")
-    assert_same_logits(segmenter.method.network, model(IMAGE))
-    assert segmenter.method.network.card.mean == (0.5, 0.5, 0.5)
+    assert_same_logits(segmenter.network, model(IMAGE))
+    assert segmenter.network.card.mean == (0.5, 0.5, 0.5)
     assert segmenter(frames("fog", 1, size=(40, 30))[0]).mask.shape == (30, 40)  # PAN fails below 128
 
 

@@ -46,7 +46,7 @@ def test_a_checkpoint_computes_what_its_library_does(saved):
     network, _ = load_network(path)
     with torch.no_grad():
         theirs = logits_of(model(IMAGE))
-        ours = network.enlarge(network(IMAGE), theirs.shape[:1:-1])
+        ours = network.upsample(network(IMAGE), theirs.shape[:1:-1])
     assert F.mse_loss(ours, theirs) < 1e-8 * theirs.square().mean()
     assert network.classes.names[13] == "car"
 
@@ -152,7 +152,7 @@ def test_input_sizes():
 def test_the_starter_is_small_and_complete():
     assert sum(path.stat().st_size for path in STARTER.iterdir()) <= 25e6
     assert "non-commercial" in (STARTER / "README.md").read_text()
-    assert Segmenter().method.profile is not None
+    assert Segmenter().adapter.profiles
 
 
 def test_a_folder_named_starter_wins_once_it_holds_a_model(tmp_path, monkeypatch):

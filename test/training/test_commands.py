@@ -64,7 +64,7 @@ def test_train_learns_and_leaves_a_folder_that_loads_everywhere(model):
     scores = results(model)
     assert scores["road"]["IoU after"] > 60
     assert scores["mIoU"]["change"] > 15
-    assert Segmenter(model).method.profile.input_size.tolist() == [96, 64]
+    assert Segmenter(model).adapter.profiles[""].input_size.tolist() == [96, 64]
     assert transformers.AutoModelForSemanticSegmentation.from_pretrained(model).config.id2label[13] == "car"
     assert not (model / ".training").exists()
     assert "vegetation" in (model / "report.txt").read_text()

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tta_ros.classes import CITYSCAPES
 from tta_ros.cli import options
 from tta_ros.config import Settings, parse_size
 from tta_ros.errors import ModelError, SettingError
@@ -100,6 +99,7 @@ def fit_head(data: tuple[Path, ...], out: Path, overwrite: bool, **settings: Any
     samples = [sample for root in data for sample in sorted(open_samples([root]))]
     import torch
 
+    from tta_ros.classes import CITYSCAPES
     from tta_ros.inference.device import choose_device, keep_freed_memory
     from tta_ros.storage import Stored
     from tta_ros.teacher import fitting

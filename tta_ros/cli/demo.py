@@ -46,11 +46,13 @@ def demo(out: Path, frames: int, overwrite: bool, **settings: Any) -> None:
         clients = {}
         for role, method in methods.items():
             quiet = ("--log-level", "error") if role == "frozen" else ()  # or everything would be said twice
-            node = node_process("-r", f"__ns:=/{role}", *quiet, **{**settings, "method": method, "stale_after": 600})
+            # This camera waits for each mask, which would leave a learner in the background no time.
+            parameters = {**settings, "method": method, "stale_after": 600, "background": False}
+            node = node_process("-r", f"__ns:=/{role}", *quiet, **parameters)
             clients[role] = stack.enter_context(Client(f"/{role}", stack.enter_context(node)))
         for client in clients.values():
             client.connect()
-        teacher = clients["adapted"].diagnosis(lambda keys: keys["teacher"] != "loading")["teacher"]
+        teacher = clients["adapted"].diagnosis()["teacher"]
         video = stack.enter_context(closing(VideoWriter(out, VIDEO_RATE)))
         for second, (condition, rgb, label) in enumerate(progress(simulate(length=frames), frames * len(WEATHER)), 1):
             panels = [caption(rgb.copy(), f"camera: {condition}")]

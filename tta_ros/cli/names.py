@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 import click
 
-from tta_ros.classes import CITYSCAPES
 from tta_ros.cli import options
 from tta_ros.config import Settings
 from tta_ros.errors import DataError
@@ -47,6 +46,7 @@ def fit_names(
 
     DATA has a folder of frames for each condition, named as its domains should be. Include the clear one.
     """
+    from tta_ros.classes import CITYSCAPES
     from tta_ros.frames.datasets import open_dataset, open_samples, read_sample
     from tta_ros.frames.folders import read_image
     from tta_ros.frames.sources import Frame, readable

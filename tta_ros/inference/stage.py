@@ -153,7 +153,7 @@ def future_of(job: Callable[[], T], *, background: bool) -> Future[T]:
             future.set_exception(error)
 
     if background:
-        threading.Thread(target=run).start()
+        threading.Thread(target=run, daemon=False).start()  # ending Python under a native call would abort
     else:
         run()
     return future

@@ -24,7 +24,7 @@ class Engine:
     def __init__(self, node: Node, settings: Settings, options: NodeSettings, per_camera: dict[str, Any]) -> None:
         self._node, self._per_camera = node, per_camera
         own = {key: value for key, value in per_camera.items() if key.rpartition(".")[2] in OWN_SETTINGS}
-        self.segmenter = Segmenter(**asdict(settings), **own, background=True)
+        self.segmenter = Segmenter(**asdict(settings), **own, background=options.background)
         self.worker = Worker()
         # Thread pools and allocators warm up per thread. A vehicle would not wait for AOTInductor's minutes.
         self.worker.run(partial(self.segmenter.warm_up, compiled=settings.compile != "on"))

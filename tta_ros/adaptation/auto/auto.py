@@ -142,7 +142,7 @@ class Auto(Adapter):
             state, work = learner.learn(start, source, keyframe)
             sound = state.is_finite()
             wait_for_device()
-            self.steps += work
+            self.steps += work * (store is self.store)
             if sound:
                 store.publish(domain.id, state, after=before)
             else:
