@@ -9,7 +9,7 @@ OPENVINO = ['openvino>=2025.0; platform_machine == "x86_64"']
 
 setup(
     name="tta_ros",
-    version="0.2.0",
+    version="0.3.0",
     description="ROS 2 semantic segmentation that adapts to fog, night, rain and glare while it runs",
     license="Apache-2.0",
     python_requires=">=3.10",

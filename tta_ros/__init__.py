@@ -6,7 +6,7 @@ if TYPE_CHECKING:
     from tta_ros.segmenter import Result, Segmenter
 
 __all__ = ["Result", "Segmenter"]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 def __getattr__(name: str) -> Any:
