@@ -30,7 +30,7 @@ def play(model, method, rate, frames, scored):
     with node as process, Client("/rate", process) as client:
         switch = client.node.create_client(SetBool, "segmentation/set_adaptation")
         client.connect()
-        client.diagnosis(lambda keys: keys["teacher"] != "loading")
+        client.diagnosis()
         client.segment(frames[0])
         latencies = [1000 * latency for _, latency in client.stream(frames, rate)]
         client.wait(switch.call_async(SetBool.Request(data=False)).done)

@@ -112,7 +112,6 @@ def soak(frames, teacher):
     """Returns the faults."""
     isolate()
     from tta_ros.ros.client import Client, node_process
-    from tta_ros.ros.status import adaptation_status
 
     drive = [small(frame) for frame in simulate(list(WEATHER), BURST, METRES_A_FRAME)]
     stamps = itertools.count(1, 1 / 30)
@@ -130,7 +129,7 @@ def soak(frames, teacher):
         Client("/soak", process) as client,
     ):
         client.connect()
-        at_first = adaptation_status(client)["teacher"]
+        at_first = client.diagnosis()["teacher"]
         if at_first not in ("on", "off"):
             return [f"the teacher is {at_first}. To soak without one, pass --teacher off"]
         for part in progress(range(1, PARTS + 1), PARTS, "part"):
@@ -146,7 +145,7 @@ def soak(frames, teacher):
             memory = int(re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[0]) / 1000
             figures = (*np.percentile(latencies, [50, 99]), memory, mean_iou(counts))
             parts.append(Part(part * laps * len(drive), *(round(float(x), 1) for x in figures), len(domains)))
-        status = adaptation_status(client)
+        status = client.diagnosis()
     print(format_table([["frames", "p50 ms", "p99 ms", "memory MB", "mIoU", "domains"], *map(list, parts)]))
     print(", ".join(f"{key}: {status[key]}" for key in ("backend", "teacher", "adaptation", "steps", "rollbacks")))
     kept_on = (status["teacher"], status["adaptation"]) == (at_first, "on")

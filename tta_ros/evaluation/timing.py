@@ -127,7 +127,6 @@ def _time_run(case: Case) -> Figures:
 def _time_node(case: Case) -> Figures:
     """A camera that does not wait for answers. Latency runs from publishing a frame to receiving its mask."""
     from tta_ros.ros.client import Client, node_process
-    from tta_ros.ros.status import adaptation_status
     from tta_ros.ros.transport import isolate
 
     isolate()
@@ -137,13 +136,13 @@ def _time_node(case: Case) -> Figures:
         client.connect()
         client.segment(*untimed[0])
         startup = time.perf_counter() - started
-        adaptation_status(client)
+        client.diagnosis()
         for rgb, stamp in untimed[1:]:
             client.segment(rgb, stamp)
         time.sleep(1)  # for the last of their learning
         answers = client.stream((rgb for rgb, _ in timed), CAMERA_RATE)
         arrivals, latencies = zip(*answers, strict=True)
-        status = adaptation_status(client)
+        status = client.diagnosis()
         return {
             **_percentiles(list(latencies)),
             "rate_hz": (len(answers) - 1) / max(arrivals[-1] - arrivals[0], 1e-9),

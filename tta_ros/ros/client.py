@@ -119,14 +119,14 @@ class Client:
         grade = next(message for message in self.grades if message.header == mask.header)
         return pixels, {pair.key: pair.value for message in (domain, grade) for pair in message.status[0].values}
 
-    def diagnosis(self, condition: Callable[[dict[str, str]], object] = bool) -> dict[str, str]:
-        """The keys of the node's next diagnostics that meet the condition, all its statuses together."""
+    def diagnosis(self) -> dict[str, str]:
+        """The keys of the node's next diagnostics, once its teacher has loaded or failed to."""
         inbox, own = self.listen(DiagnosticArray, "/diagnostics"), f"{self.node.get_namespace()[1:]}/segmentation"
 
         def found() -> dict[str, str]:
             statuses = [status for status in inbox.pop().status if status.name.startswith(own)] if inbox else []
             keys = {pair.key: pair.value for status in statuses for pair in status.values}
-            return keys if keys and condition(keys) else {}
+            return {} if keys.get("teacher", "loading") == "loading" else keys
 
         return self.wait(found)
 
