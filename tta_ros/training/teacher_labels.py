@@ -64,11 +64,11 @@ def label_with(
         logits = student(torch.from_numpy(views.resize(rgb, student.card.fit(size, ours)))[None].to(world.device))
         return student.upsample(logits, rgb.shape[:2]), resized(teacher(rgb, theirs).logits, rgb.shape[:2])
 
-    unrest = torch.zeros(2, 3, count)
+    unrest = torch.zeros(3, 3, count)
     for rgb, _ in target.spread(TRIAL_FRAMES):
         first, second = opinions(rgb), opinions(rgb[:, ::-1].copy(), SECOND_VIEW)
-        known, pairs = 1 - teacher.roles[labels(first[0]), 1], zip(first, second, strict=True)
-        unrest += torch.stack([judge.overlap(labels(b.flip(3)), labels(a), known, count) for a, b in pairs])
+        views_of = [(labels(a), labels(b.flip(3))) for a, b in zip(first, second, strict=True)]
+        unrest += judge.unrest(views_of[0], views_of[1], 1 - teacher.roles[views_of[0][0], 1], count)
     unrest = world.sum(unrest).cpu()
     if not (share := judge.vote_share(unrest / unrest[1, 2].sum().clamp_min(1e-9))):
         return None

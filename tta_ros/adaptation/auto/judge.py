@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tta_ros.adaptation.auto.constants import MARGIN, MAX_VOTE, RARE, SIGNIFICANCE, STEADINESS, STRENGTHS, TRIAL_PERIOD
+from tta_ros.adaptation.auto.constants import ADVANTAGE, MARGIN, MAX_VOTE, RARE, SIGNIFICANCE, STRENGTHS, TRIAL_PERIOD
 from tta_ros.models.norms import variance
 
 
@@ -41,10 +41,16 @@ def steadier_strength(leads: Tensor, trials: int) -> float:
     return max((each for each, holds in zip(STRENGTHS, convincing.tolist(), strict=True) if holds), default=0.0)
 
 
-def vote_share(unrest: Tensor) -> float:
-    """Whoever changes their mind more between two views of a frame is the likelier to be wrong.
+def unrest(network: tuple[Tensor, Tensor], teacher: tuple[Tensor, Tensor], visible: Tensor, classes: int) -> Tensor:
+    """From each one's labels for two views of a frame: the overlap of each with itself, and of the two."""
+    pairs = (network[::-1], teacher[::-1], (network[0], teacher[0]))
+    return torch.stack([overlap(*pair, visible, classes) for pair in pairs])
 
-    Both are scored on the teacher's classes, and as odds, so that classes that neither knows change little.
+
+def vote_share(unrest: Tensor) -> float:
+    """The teacher counts as far as it agrees with itself better than the network does, with itself and with it.
+
+    All is scored on the teacher's classes, and as odds, so that classes that neither knows change little.
     """
-    network, teacher = agreement(unrest, unrest[1, 2]).logit(1e-3).tolist()
-    return float(np.interp(np.exp(teacher - network), STEADINESS, (0, MAX_VOTE)))
+    network, teacher, both = agreement(unrest, unrest[1, 2]).logit(1e-3).tolist()
+    return float(np.interp(np.exp(2 * teacher - network - both), ADVANTAGE, (0, MAX_VOTE)))

@@ -38,7 +38,7 @@ class DomainState:
     optimiser: dict[str, Tensor]  # Adam's, with the `latest` changes, of which `learned` is a moving average
     overlaps: Tensor  # the judge's counts, for each strength and then for the learned parameters
     leads: Tensor  # the moments of each strength's lead over the frozen network, from trial to trial
-    unrest: Tensor  # counts between two views, for the network and for the teacher
+    unrest: Tensor  # counts for the network and the teacher: each between two views, and one against the other
     source: str = ""
     judge: str = ""  # who made those counts
     strength: float = 0.0
@@ -65,7 +65,7 @@ class DomainState:
             optimiser,
             overlaps=counts.expand(len(STRENGTHS) + 1, -1, -1),
             leads=torch.zeros(2, len(STRENGTHS)),
-            unrest=counts.expand(2, -1, -1),
+            unrest=counts.expand(3, -1, -1),
         )
 
     def inherited(self) -> "DomainState":

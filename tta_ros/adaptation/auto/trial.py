@@ -33,13 +33,14 @@ class Trial:
             references = dict.fromkeys(params, torch.where(keyframe.known(frozen) > 0, teacher, labels(frozen)))
         else:  # each is its own witness: harmful parameters are also less steady
             references = {kind: labels(keyframe.second_view(self._network, params[kind])) for kind in params}
-        pairs = [(labels(logits[kind]), references[kind]) for kind in kinds]
-        _decide(state, self._overlaps(pairs, keyframe.visible), has_source=source is not None)
+        classes = len(self._network.classes)
+        overlaps = [judge.overlap(labels(logits[kind]), references[kind], keyframe.visible, classes) for kind in kinds]
+        _decide(state, torch.stack(overlaps), has_source=source is not None)
         unlearned = logits[state.strength, False]
         if isinstance(keyframe, TaughtKeyframe):
             second = keyframe.second_view(self._network, params[state.strength, False])
-            pairs = [(labels(second), labels(unlearned)), (labels(keyframe.teachers_second_view()), teacher)]
-            unrest = self._overlaps(pairs, keyframe.visible * keyframe.known(frozen))
+            ours, theirs = (labels(unlearned), labels(second)), (teacher, labels(keyframe.teachers_second_view()))
+            unrest = judge.unrest(ours, theirs, keyframe.visible * keyframe.known(frozen), classes)
             state.unrest = torch.lerp(state.unrest, unrest, 1 / min(state.trials, constants.LONG_MEMORY))
             state.params = replace(state.params, vote_share=judge.vote_share(state.unrest))
         return unlearned
@@ -61,9 +62,6 @@ class Trial:
 
     def _params(self, state: DomainState, source: Source | None, strength: float, learned: bool) -> AdaptedParams:
         return self._renormaliser.params(state, source, strength, state.learned if learned else None)
-
-    def _overlaps(self, pairs: list[tuple[Tensor, Tensor]], visible: Tensor) -> Tensor:
-        return torch.stack([judge.overlap(*pair, visible, len(self._network.classes)) for pair in pairs])
 
 
 def _decide(state: DomainState, overlaps: Tensor, *, has_source: bool) -> None:
