@@ -13,7 +13,7 @@ from tta_ros.frames.folders import write_png
 from tta_ros.storage import Stored
 from tta_ros.teacher import weather
 from tta_ros.teacher.backbone import Backbone
-from tta_ros.teacher.name_fitting import drawn_shots, fit_namer, real_shots, with_wet_lens
+from tta_ros.teacher.name_fitting import drawn_frames, fit_namer, real_frames, with_wet_lens
 from tta_ros.teacher.namer import KIND, SHIPPED, Namer
 
 SIZE = (336, 196)
@@ -37,7 +37,7 @@ def backbone(tiny_backbone):
 
 def shots(count=6, **conditions):
     random = np.random.default_rng(0)
-    return [shot for word, kind in conditions.items() for shot in real_shots(word, frames(kind, count), random)]
+    return [shot for word, kind in conditions.items() for shot in real_frames(word, frames(kind, count), random)]
 
 
 def test_fitted_names_hold_on_other_frames_at_other_sizes_and_after_saving(backbone, tmp_path):
@@ -67,7 +67,7 @@ def test_unfit_folders_are_refused(backbone, count, conditions, cause):
 
 def test_drops_are_rain_and_a_warning_that_own_names_inherit(backbone):
     small = [cv2.resize(plane, (96, 54), interpolation=cv2.INTER_NEAREST) for plane in (SCENE.rgb, SCENE.label)]
-    drawn = fit_namer(backbone, drawn_shots([small] * 20, np.random.default_rng(0)))
+    drawn = fit_namer(backbone, drawn_frames([small] * 20, np.random.default_rng(0)))
     assert drawn.words == Namer.found_in(Stored.read(SHIPPED, KIND)).words
     own, tokens = fit_namer(backbone, shots(yard="clear", tunnel="night")), backbone(SCENE.rgb, SIZE)
     assert with_wet_lens(own, drawn)(tokens) == pytest.approx(own(tokens) | {WET: drawn(tokens)[WET]}, abs=1e-3)

@@ -18,7 +18,7 @@ VIDEO_RATE = 8
 
 @click.command()
 @click.option("--out", type=options.FILE, default="demo/demo.mp4", show_default=True, help="The video to write.")
-@click.option("--frames", type=click.IntRange(1, 1000), default=30, show_default=True, help="In each condition.")
+@click.option("--frames", type=click.IntRange(1, 1000), default=12, show_default=True, help="In each condition.")
 @options.overwrite
 @options.flags(Settings, "method", "device", "teacher")
 def demo(out: Path, frames: int, overwrite: bool, **settings: Any) -> None:

@@ -77,11 +77,11 @@ def fit_names(
     shots, count = [], name_fitting.SHOTS_A_SCENE * sum(map(len, scenes))
     for word, samples in conditions.items():
         chosen = [Frame("", None, partial(read_image, s.image, checked.bit_depth)) for s in _spread(samples, frames)]
-        shots.append(name_fitting.real_shots(word, readable(chosen), np.random.default_rng(checked.seed)))
+        shots.append(name_fitting.real_frames(word, readable(chosen), np.random.default_rng(checked.seed)))
         count += len(chosen)
     for samples in scenes:
         pairs = (read_sample(sample, len(CITYSCAPES)) for sample in samples)
-        shots.append(name_fitting.drawn_shots(pairs, np.random.default_rng(checked.seed)))
+        shots.append(name_fitting.drawn_frames(pairs, np.random.default_rng(checked.seed)))
     namer = name_fitting.fit_namer(backbone, progress(itertools.chain(*shots), count))
     namer = name_fitting.with_wet_lens(namer, Namer.found_in(Stored.read(SHIPPED, KIND)))
     stored = Stored.read(profile, "profile") if profile else Stored(KIND, namer.backbone, {}, {})

@@ -34,7 +34,7 @@ DECAY = 0.05  # with less, it learns how the drawings differ from real weather
 FEWEST_FRAMES = 5
 
 
-class Shot(NamedTuple):
+class NamedFrame(NamedTuple):
     word: str
     rgb: np.ndarray
     size: Size  # for the teacher
@@ -47,11 +47,11 @@ class _Example(NamedTuple):
     drawn: str
 
 
-def real_shots(word: str, frames: Iterable[np.ndarray], random: np.random.Generator) -> Iterator[Shot]:
-    return (Shot(word, rgb, _size(rgb, random)) for rgb in frames)
+def real_frames(word: str, frames: Iterable[np.ndarray], random: np.random.Generator) -> Iterator[NamedFrame]:
+    return (NamedFrame(word, rgb, _size(rgb, random)) for rgb in frames)
 
 
-def drawn_shots(frames: Iterable[tuple[np.ndarray, np.ndarray]], random: np.random.Generator) -> Iterator[Shot]:
+def drawn_frames(frames: Iterable[tuple[np.ndarray, np.ndarray]], random: np.random.Generator) -> Iterator[NamedFrame]:
     for index, (rgb, label) in enumerate(frames):
         recipe = RECIPES[index % len(RECIPES)]
         width = min(label.shape[1], 2 * len(label))  # few cameras are wider
@@ -64,7 +64,7 @@ def drawn_shots(frames: Iterable[tuple[np.ndarray, np.ndarray]], random: np.rand
         pictures = {kind: draw(kind, rgb, label, random) for kind in recipe}
         fault = FAULTS[index % len(FAULTS)]
         pictures[fault] = draw(fault, rgb, label, np.random.default_rng(index))
-        yield from (Shot(WORDS.get(kind, kind), picture, size, kind) for kind, picture in pictures.items())
+        yield from (NamedFrame(WORDS.get(kind, kind), picture, size, kind) for kind, picture in pictures.items())
 
 
 def _size(rgb: np.ndarray, random: np.random.Generator) -> Size:
@@ -74,7 +74,7 @@ def _size(rgb: np.ndarray, random: np.random.Generator) -> Size:
     return size_beside((round(width * seen / height), seen))
 
 
-def fit_namer(backbone: Backbone, shots: Iterable[Shot]) -> Namer:
+def fit_namer(backbone: Backbone, shots: Iterable[NamedFrame]) -> Namer:
     """Logistic regression on pooled tokens, in which every word weighs the same."""
     seen = [_Example(shot.word, pool(backbone(shot.rgb, shot.size)), shot.drawn) for shot in shots]
     counts = Counter(example.word for example in seen)

@@ -1,1 +1,1 @@
-"""Learning at the depot: one loop, and the courses that feed it frames and labels."""
+"""Training away from the vehicle: one loop, and the tasks that feed it frames and labels."""
