@@ -40,7 +40,7 @@ def own_labels(
         if not FrameSummary.of(rgb).blank:
             size = network.card.fit((rgb.shape[1], rgb.shape[0]), input_size)
             logits = network(network.preprocess(torch.tensor(rgb, device=network.source.device), size))
-            yield rgb, network.upsample(logits, size).max(1).indices[0].byte().cpu().numpy()
+            yield rgb, network.upsample(logits, size[::-1]).max(1).indices[0].byte().cpu().numpy()
 
 
 @torch.enable_grad()

@@ -72,7 +72,7 @@ class _Fixed(nn.Module):
         self.network, self.predict = adapter.network, adapter.network_in(domain)
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
-        logits = self.network.upsample(self.predict(image), (image.shape[3], image.shape[2]))
+        logits = self.network.upsample(self.predict(image), image.shape[2:])
         return logits, logits.argmax(1).int()
 
 
@@ -86,8 +86,8 @@ def export_onnx(adapter: Adapter, domain: int, size: Size, path: Path) -> float:
     fixed = _Fixed(adapter, domain).eval()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        for library in ("torch.onnx", "onnxscript"):
-            logging.getLogger(library).setLevel(logging.ERROR)
+        for talker in ("torch.onnx", "onnxscript"):
+            logging.getLogger(talker).setLevel(logging.ERROR)
         names: dict[str, Any] = {"input_names": ["image"], "output_names": ["logits", "mask"]}
         program = torch.onnx.export(fixed, (traced,), **names, opset_version=OPSET, dynamo=True, verbose=False)
     assert program
@@ -96,11 +96,8 @@ def export_onnx(adapter: Adapter, domain: int, size: Size, path: Path) -> float:
     facts |= {"mean": network.card.mean, "std": network.card.std}
     onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in facts.items()})
     content, expected = model.SerializeToString(), fixed(tried)[0].numpy()
-    logits = (
-        library()
-        .InferenceSession(content, providers=["CPUExecutionProvider"])
-        .run(["logits"], {"image": tried.numpy()})[0]
-    )
+    session = library().InferenceSession(content, providers=["CPUExecutionProvider"])
+    logits = session.run(["logits"], {"image": tried.numpy()})[0]
     error = float(np.abs(logits - expected).max() / np.abs(expected).max())
     if not error < TOLERANCE:
         raise ModelError(f"onnxruntime's logits differ from PyTorch's by {error:.1%}, so nothing was written")

@@ -46,7 +46,7 @@ def test_a_checkpoint_computes_what_its_library_does(saved):
     network, _ = load_network(path)
     with torch.no_grad():
         theirs = logits_of(model(IMAGE))
-        ours = network.upsample(network(IMAGE), theirs.shape[:1:-1])
+        ours = network.upsample(network(IMAGE), theirs.shape[2:])
     assert F.mse_loss(ours, theirs) < 1e-8 * theirs.square().mean()
     assert network.classes.names[13] == "car"
 

@@ -89,7 +89,7 @@ def _in_openvino(network: Network, size: Size) -> Callable[[torch.Tensor], np.nd
 
     def mask_of(image: torch.Tensor) -> np.ndarray:
         logits = compiled(image).contiguous(memory_format=torch.channels_last)
-        return network.upsample(logits, size).max(1).indices[0].numpy()
+        return network.upsample(logits, size[::-1]).max(1).indices[0].numpy()
 
     return mask_of
 

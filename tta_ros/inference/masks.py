@@ -61,12 +61,12 @@ class MaskMaker:
         logits = logits.contiguous(memory_format=torch.channels_last)
         if vote:
             finer = _finer(logits, vote[0])
-            enlarged = logits if finer == logits.shape[2:] else self._network.upsample(logits, (finer[1], finer[0]))
+            enlarged = logits if finer == logits.shape[2:] else self._network.upsample(logits, finer)
             joint, confidence, *rest = fuse(enlarged, *vote)
             logits = joint if counts else logits
         else:
             confidence, rest = logits.softmax(1).amax(1), []
-        mask = self._network.upsample(logits, size).max(1).indices
+        mask = self._network.upsample(logits, size[::-1]).max(1).indices
         parts = (mask, (255 * confidence).round(), *rest, logits.sum().isfinite())
         return torch.cat([part.flatten().to(torch.uint8) for part in parts])
 

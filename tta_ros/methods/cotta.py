@@ -45,7 +45,7 @@ class Cotta(Method):
 
     def predict(self, image: Tensor) -> Tensor:
         confident = self.network(image).softmax(1).amax(1, keepdim=True) > CONFIDENT
-        size = (confident.shape[3], confident.shape[2])
+        size = confident.shape[2:]
         views = {
             (s, flip): self.network.upsample(self.view(image, s, flip), size) for s in SCALES for flip in (False, True)
         }

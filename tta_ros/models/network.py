@@ -11,6 +11,7 @@ from torch.overrides import TorchFunctionMode
 
 from tta_ros.errors import ModelError
 from tta_ros.models.card import Card, Size
+from tta_ros.models.carded import CardedModel
 from tta_ros.models.norms import ForwardPass, Norm, NormHook, current_pass
 from tta_ros.models.replacing import replace_norms, source_of
 from tta_ros.models.weights import fingerprint
@@ -30,26 +31,19 @@ class _NarrowUpsampling(TorchFunctionMode):
             return function(*args, **(kwargs or {}))
 
 
-class Network(nn.Module):
+class Network(CardedModel):
     """Several threads may run it at once, each with its own norm set."""
 
     source: Tensor  # 2 x channels: every norm layer's scale and shift, as trained
-    pixel_scale: Tensor
-    pixel_shift: Tensor
 
     def __init__(self, body: nn.Module, card: Card) -> None:
-        super().__init__()
+        super().__init__(card)
         self.body = body.cpu().float().eval().requires_grad_(False)
-        self.card = card
         self.fingerprint = fingerprint(body)
-        self.precision = torch.float32
         probe = card.blank_image()
         self.classes = card.classes_for(logits_of(body(probe)).shape[1])
         self.norms, self.variants = replace_norms(body, probe)
         self.register_buffer("source", source_of(self.norms))
-        mean, std = torch.tensor([card.mean, card.std], dtype=torch.float32).view(2, 3, 1, 1)
-        self.register_buffer("pixel_scale", 1 / (255 * std))
-        self.register_buffer("pixel_shift", -mean / std)
 
     def place(self, device: torch.device, precision: torch.dtype, *, weights_learn: bool = False) -> None:
         """Frozen weights are cast once. Weights that learn stay in float32, and autocast casts them per call."""
@@ -67,7 +61,7 @@ class Network(nn.Module):
         if image.shape[2:] != size[::-1]:
             bytes_resize = frame.device.type == "cpu"  # several times faster there; CUDA has no such kernel
             image = F.interpolate(image if bytes_resize else image.float(), size[::-1], mode="bilinear", antialias=True)
-        return torch.addcmul(self.pixel_shift, image.float(), self.pixel_scale)
+        return self.normalised(image)
 
     def forward(
         self,
@@ -86,10 +80,9 @@ class Network(nn.Module):
         image = image.contiguous(memory_format=torch.channels_last)
         with ExitStack() as stack:
             stack.callback(current_pass.reset, current_pass.set(ForwardPass(scales, shifts, frame_statistics, hook)))
-            if self.precision != torch.float32:
-                stack.enter_context(torch.autocast(image.device.type, self.precision, cache_enabled=False))
-                if image.is_cuda:
-                    stack.enter_context(_NarrowUpsampling())
+            stack.enter_context(self.autocast(image.device))
+            if image.is_cuda and self.precision != torch.float32:
+                stack.enter_context(_NarrowUpsampling())
             output = torch.func.functional_call(self.body, weights, image) if weights else self.body(image)
         return logits_of(output).float()
 
@@ -112,9 +105,6 @@ class Network(nn.Module):
         """Spread one value for each norm layer over its channels."""
         flat = [value for value, norm in zip(values, self.norms, strict=True) for _ in range(norm.source.shape[1])]
         return self.source.new_tensor(flat)
-
-    def upsample(self, maps: Tensor, size: Size) -> Tensor:
-        return F.interpolate(maps, size[::-1], mode="bilinear", align_corners=self.card.align_corners)
 
 
 def logits_of(output: Any) -> Tensor:
