@@ -20,6 +20,7 @@ from tta_ros.domains.records import domains_in
 from tta_ros.errors import ModelError, SettingError, TtaError
 from tta_ros.files import write_atomically
 from tta_ros.frames.simulation import simulate
+from tta_ros.inference import onnxruntime
 from tta_ros.methods.base import Method
 from tta_ros.models.card import Size
 from tta_ros.storage import Stored
@@ -96,7 +97,7 @@ def export_onnx(adapter: Adapter, domain: int, size: Size, path: Path) -> float:
     facts |= {"mean": network.card.mean, "std": network.card.std}
     onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in facts.items()})
     content, expected = model.SerializeToString(), fixed(tried)[0].numpy()
-    session = library().InferenceSession(content, providers=["CPUExecutionProvider"])
+    session = onnxruntime.library().InferenceSession(content, providers=["CPUExecutionProvider"])
     logits = session.run(["logits"], {"image": tried.numpy()})[0]
     error = float(np.abs(logits - expected).max() / np.abs(expected).max())
     if not error < TOLERANCE:

@@ -1,5 +1,8 @@
 """When the teacher looks, and what becomes of its vote on video."""
 
+from dataclasses import replace
+from unittest.mock import Mock
+
 import cv2
 import numpy as np
 import pytest
@@ -38,6 +41,27 @@ def test_unrelated_pictures_are_stills_at_any_rate_but_dropped_frames_are_not():
 
 def test_a_stamp_that_jumps_back_does_not_silence_it():
     assert looks([100, 100.1, 1, 1.1, 1.2]) == 2
+
+
+@pytest.mark.parametrize(
+    ("trials", "share", "word", "shift", "expected"),
+    [(40, 0.5, "fog", 0, 2), (20, 0.5, "fog", 0, 5), (40, 0.5, "snow", 0, 5), (40, 0.5, "fog", 5, 5),
+     (20, 0, "fog", 3, 2), (5, 0, "fog", 0, 5)],
+    ids=["settled", "learning", "another word", "the vote has faded", "no vote", "no vote yet"],
+)  # fmt: skip
+def test_it_looks_less_often_where_it_is_not_needed(trials, share, word, shift, expected):
+    first = VIDEO[0]
+    shots = [first._replace(rgb=np.roll(first.rgb, shift * index, 1)) for index in range(34)]
+    oracle, words = Oracle(shots), ["fog"]
+    segmenter = taught(teacher := Mock(roles=oracle.roles, road_users=oracle.road_users), tiny_model(19))
+    teacher.side_effect = lambda *seen: oracle(*seen)._replace(conditions={"fog": -0.2, words[0]: -0.1})
+    for _ in range(4):
+        segmenter(first.rgb)
+    state, segmenter.adapt, oracle.looks, words[0] = segmenter.adapter.store.states[0], False, 0, word
+    state.trials, state.best_trial, state.params = trials, 0, replace(state.params, vote_share=share)
+    for index, shot in enumerate(shots):
+        segmenter(shot.rgb, stamp=1 + index / 16)
+    assert (oracle.looks, segmenter.domains) == (expected, {0: "fog"})
 
 
 def test_the_vote_is_carried_with_the_picture():

@@ -12,6 +12,7 @@ from torch import nn
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.overrides import TorchFunctionMode
 
+from tta_ros.adaptation.auto import judge
 from tta_ros.adaptation.auto.keyframe import Keyframe, TaughtKeyframe
 from tta_ros.adaptation.auto.learner import Learner
 from tta_ros.adaptation.auto.state import DomainState, Source, Statistics
@@ -111,6 +112,7 @@ def test_auto_has_no_operand_on_the_cpu(taught, monkeypatch):
         view = View("", RGB, None, None, upload(network), None, True, 0, type("Domain", (), {"id": 0}))
         opinion, state, learner = teacher(RGB, SIZE).logits, DomainState.fresh(network), Learner(network, 0)
         keyframe = TaughtKeyframe(view, teacher, SIZE, opinion) if taught else Keyframe(view)
+        monkeypatch.setattr(judge, "vote_share", lambda _: 0.5)  # fake tensors have no values to earn it with
         state, work = learner.learn(state, Source("clear", Statistics(profile.moments, profile.products)), keyframe)
         vote = Vote(opinion, np.zeros((5, *opinion.shape[2:]), np.float32), teacher.roles) if taught else None
         mask = MaskMaker(network, ())(network(view.image), SIZE, vote).mask

@@ -266,7 +266,7 @@ def test_an_impossible_target_rate_postpones_learning_and_warns(rig):
 
 
 def test_the_log_and_a_stale_camera(rig):
-    assert "no frames arrive" in rig.status("camera", lambda status: status["level"] == ERROR)["text"]
+    assert rig.status("camera", lambda status: status["level"] == ERROR and "no frames arrive" in status["text"])
     log = rig.log.read_text()
     assert log.count("Cityscapes checkpoint") == 1
     assert "'modle': did you mean 'model'" in log
@@ -302,7 +302,7 @@ def test_a_best_effort_camera_that_starts_late_draws_no_false_warning(capfd):
 
 def test_several_cameras_and_their_memory_across_a_restart(tmp_path, cli):
     options = {"client": {"camera": "front"}, "cameras": ["front", "rear"], "state_file": str(tmp_path / "state")}
-    options["rear.image"] = "boot/lens"
+    options |= {"rear.image": "boot/lens", "background": False}  # or a late step could change the last mask
     with running(tmp_path, **options) as front, Client(front.namespace, camera="rear") as rear:
         rear.camera = rear.node.create_publisher(Image, "boot/lens", qos.camera(reliable=True))
         front.connect()

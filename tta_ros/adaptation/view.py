@@ -31,7 +31,7 @@ class View:
     siblings: Sequence[int] = ()  # the domains that this camera can be in
     opinion: Opinion | None = None  # the teacher's, of this very frame
     vote: Vote | None = None
-    glance_due: bool = False
+    video: bool = False  # its vote, if it has one, is carried from an earlier frame
     logits: Tensor | None = None
     prediction: Prediction | None = None
 

@@ -30,7 +30,8 @@ def _library() -> tuple[Any, Any]:
 class _Traced(nn.Module):
     def __init__(self, network: Network, function: Callable[..., Tensor]) -> None:
         super().__init__()
-        self.network, self.function = copy.deepcopy(network), function
+        shared = {id(buffer): buffer for buffer in network.buffers()}
+        self.network, self.function = copy.deepcopy(network, shared), function
         self.network.place(torch.device("cpu"), torch.float32)  # OpenVINO narrows it again, in its own way
 
     def forward(self, *inputs: Tensor) -> Tensor:

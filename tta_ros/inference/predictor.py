@@ -14,6 +14,7 @@ from tta_ros.errors import SettingError
 from tta_ros.inference import aoti, graphs, openvino
 from tta_ros.inference.parameters import AdaptedParams, adapted_logits
 from tta_ros.inference.stage import GRAPHS, Backend, Stage
+from tta_ros.inference.winograd import with_winograd
 from tta_ros.models.card import Size
 from tta_ros.models.network import Network
 
@@ -33,9 +34,12 @@ class Predictor:
         self.graphs = [Backend(GRAPHS, captured=True)] if on_gpu and settings.graphs else []
         self.batches = on_gpu and not frame_statistics  # one frame already fills a CPU's cores
         for_style, for_network = list(self.graphs), list(self.graphs)
+        self.fastest_network = network  # the same function, for eager passes that no back end can serve
         if _wants_openvino(settings, self.device):
+            if network.precision == torch.float32:  # 16 bits would round its transforms too coarsely
+                self.fastest_network = with_winograd(network)
             for backends, function in ((for_style, measure_style), (for_network, logits)):
-                build = partial(openvino.compile_for, network, function)
+                build = partial(openvino.compile_for, self.fastest_network, function)
                 backends.append(Backend("openvino", build, background=background))
         if settings.compile == "on":
             build = partial(aoti.compile_for, network, settings, frame_statistics)

@@ -51,7 +51,7 @@ class Auto(Adapter):
 
     def can_learn_from(self, view: View) -> bool:
         if self.voter.teacher:
-            return view.opinion is not None or view.glance_due
+            return self._is_shown(view)
         return self.voter.status != LOADING  # the second judge would undo what the teacher had decided
 
     def predict(self, views: Sequence[View]) -> list[Prediction]:
@@ -63,7 +63,8 @@ class Auto(Adapter):
         learn = partial(self._offer, self.store, self._learner, view.siblings) if view.learns else None
         started = time.perf_counter()
         if self.voter.teacher:
-            self.voter.follow_up(view, learn, may_look=self.background or view.learns or self.pacer.has_time)
+            if self._is_shown(view) and (view.opinion or self.background or view.learns or self.pacer.has_time):
+                self.voter.follow_up(view, learn)
         elif learn:
             learn(Keyframe(view))
         self.pacer.learning_took(time.perf_counter() - started)
@@ -95,7 +96,7 @@ class Auto(Adapter):
     def clear(self, states: dict[int, DomainState] | None = None) -> None:
         """A step that is under way ends in the old store, which nobody reads."""
         super().clear()
-        self.store, self._learner = DomainStore(states), Learner(self.network, self.settings.seed)
+        self.store, self._learner = DomainStore(states), Learner(self.predictor.fastest_network, self.settings.seed)
         self._shares: dict[str, float] = {}
         self.voter.clear()
 
@@ -112,6 +113,10 @@ class Auto(Adapter):
     def close(self) -> None:
         self.voter.close()
         self._lane.close()
+
+    def _is_shown(self, view: View) -> bool:
+        """To the teacher: a still already has been, and a frame of video may be due."""
+        return view.opinion is not None or self.voter.is_due(view, self.store.states.get(view.domain.id))
 
     def _params(self, view: View, served: Served) -> AdaptedParams:
         """A frame that fits no domain is left to the frozen network."""

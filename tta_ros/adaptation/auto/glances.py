@@ -11,6 +11,8 @@ from tta_ros.teacher.teacher import Opinion
 
 JITTER = 0.9  # a camera at the teacher's own rate is not video, though some of its frames come a little early
 UNRELATED = 0.25  # a change between neighbouring frames that driving does not explain
+RESTING = 4  # times less often it looks where nothing is left to learn,
+FADED = 0.8  # unless its vote counts, and holds for less than this share of the picture
 
 
 @dataclass(eq=False)
@@ -58,8 +60,8 @@ class Glances:
                 glance.trail.extend(origins)
         return arrived
 
-    def is_due(self, stamp: float) -> bool:
-        return self.awaited is None and not 0 <= (stamp - self._looked_at) * self.rate < 1
+    def is_due(self, stamp: float, *, resting: bool) -> bool:
+        return self.awaited is None and not 0 <= (stamp - self._looked_at) * self.rate < (RESTING if resting else 1)
 
     def carried(self) -> tuple[Opinion, np.ndarray] | None:
         if not (self.current and (opinion := self.current.opinion)):

@@ -7,12 +7,15 @@ from functools import partial
 
 import numpy as np
 
-from tta_ros.adaptation.auto.constants import MAX_VOTE
-from tta_ros.adaptation.auto.glances import Glances, cells
+from tta_ros.adaptation.auto.constants import MAX_VOTE, MEMORY
+from tta_ros.adaptation.auto.glances import FADED, Glances, cells
 from tta_ros.adaptation.auto.keyframe import Keyframe, TaughtKeyframe
+from tta_ros.adaptation.auto.learner import is_settled
+from tta_ros.adaptation.auto.state import DomainState
 from tta_ros.adaptation.lane import Lane
 from tta_ros.adaptation.view import View
 from tta_ros.config import Settings, parse_size
+from tta_ros.domains.summary import WET
 from tta_ros.errors import TtaError, first_line
 from tta_ros.inference.device import raise_if_lost
 from tta_ros.inference.masks import Vote
@@ -60,10 +63,15 @@ class Voter:
                 return {}
             view.vote = Vote(news.logits, flow.unmoved(cells(news)), teacher.roles)
             return news.conditions
-        arrived, view.glance_due = glances.follow(), glances.is_due(view.summary.stamp)
+        arrived, view.video = glances.follow(), True
         if carried := glances.carried():
             view.vote = Vote(carried[0].logits, carried[1], teacher.roles)
         return arrived.conditions if arrived else {}
+
+    def is_due(self, view: View, state: DomainState | None) -> bool:
+        """Once the frame is matched: should the teacher look at it, after its mask?"""
+        glances = self._cameras[view.camera]
+        return view.video and glances.is_due(view.summary.stamp, resting=self._may_rest(view, state, glances))
 
     def vote(self, view: View, share: float) -> Vote | None:
         """The teacher always has some say in the confidence, even where it has none in the mask."""
@@ -74,10 +82,10 @@ class Voter:
         maps = np.stack([x, y, say * holds, seen, np.full_like(holds, counted)])
         return view.vote._replace(maps=maps, counts=counted > 0)
 
-    def follow_up(self, view: View, learn: Callable[[Keyframe], None] | None, *, may_look: bool) -> None:
-        """After the mask: show the teacher this frame if that is due, and then `learn` from it."""
+    def follow_up(self, view: View, learn: Callable[[Keyframe], None] | None) -> None:
+        """After the mask: show the teacher this frame, unless it has seen it, and then `learn` from it."""
         teacher, prediction = self.teacher, view.prediction
-        if not (teacher and prediction and (view.opinion or (view.glance_due and may_look))):
+        if not (teacher and prediction):
             return
         road_users = teacher.road_users[prediction.mask] if prediction.road_users is None else prediction.road_users
         glance, size = self._cameras[view.camera].note(view.summary.stamp, road_users, view.opinion), self._size(view)
@@ -97,6 +105,16 @@ class Voter:
 
     def close(self) -> None:
         self._lane.close()
+
+    def _may_rest(self, view: View, state: DomainState | None, glances: Glances) -> bool:
+        if not (state and view.vote and glances.current and glances.current.opinion) or view.outlier:
+            return False
+        words = {word: chance for word, chance in glances.current.opinion.conditions.items() if word != WET}
+        if max(words, key=words.__getitem__, default=view.domain.condition) != view.domain.condition:
+            return False
+        if state.params.vote_share:
+            return is_settled(state) and view.vote.maps[2].mean() > FADED
+        return state.trials >= MEMORY  # without a vote there are no steps either
 
     def _size(self, view: View) -> Size:
         return self._chosen_size or size_beside(view.input_size)
