@@ -21,7 +21,7 @@ from tta_ros.tables import format_table
 
 INTERFACES = ("api", "run", "node")
 GPU_MODELS = ("segformer-b0", "segformer-b5", "deeplabv3plus-r50")
-_FIGURES = ("p50_ms", "p99_ms", "rate_hz", "dropped", "steps", "peak_mb", "startup_s")
+_FIGURES = ("p50_ms", "p99_ms", "in_node_ms", "rate_hz", "dropped", "steps", "peak_mb", "startup_s")
 _RATIOS = ("x_plain", "x_plain_tent", "x_plain_inference", "x_fastest_engine")
 _COLUMNS = ("model", "camera", "method", "interface", "backend", *_FIGURES, *_RATIOS, "teacher")
 _SETTINGS = (

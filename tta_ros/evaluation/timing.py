@@ -147,6 +147,7 @@ def _time_node(case: Case) -> Figures:
             **_percentiles(list(latencies)),
             "rate_hz": (len(answers) - 1) / max(arrivals[-1] - arrivals[0], 1e-9),
             "dropped": len(timed) - len(answers),
+            "in_node_ms": float(status["latency_ms"]),
             "startup_s": startup,
             **{key: status[key] for key in ("backend", "teacher")},
         }
