@@ -71,7 +71,7 @@ class Settings(Checked):
     teacher: str = setting("auto", "auto (facebook/dinov2-small if it can be had), off, a Hugging Face id or a folder.")
     teacher_size: str = setting("", "WIDTHxHEIGHT that the teacher sees. Empty: chosen from the network's size.")
     teacher_rate: float = setting(
-        2.0, "Times a second that the teacher looks at video. 0: every frame.", range=(0, 1000)
+        2.0, "Times a second, at most, that the teacher looks at video. 0: every frame.", range=(0, 1000)
     )
     fuse: bool = setting(True, "The teacher's vote counts in the mask. False leaves your network alone in it.")
     backend: str = setting(
