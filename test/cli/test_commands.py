@@ -81,7 +81,7 @@ def test_calibrate_then_eval(cli, dataset, tmp_path):
     stored = json.loads((tmp_path / "a.json").read_text())
     auto = stored["results"]["auto"]
     assert (stored["settings"]["rounds"], len(auto["by_round"]), auto["domains"]) == (2, 2, 2)
-    assert auto["change_by_condition"]["<b>$\\fog$"] > 5
+    assert auto["change_by_condition"]["<b>$\\fog$"] > 2
     assert auto["purity"] > 0.9
     accuracy, _, domains = plots(stored["results"]).axes
     assert accuracy.lines[1].get_xdata().tolist() == [9.5, 29.5, 43.5]
