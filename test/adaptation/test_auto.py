@@ -1,5 +1,7 @@
 """The judge and the learner, with the starter model on the simulated drive. The teacher here knows the labels."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -116,6 +118,18 @@ def test_without_a_teacher_it_says_so_once_gains_in_bad_weather_and_does_no_harm
     assert min(gains) > -0.5
     assert caplog.text.count("without a teacher") == 1
     assert auto.adapter.teacher_status.startswith("none: ")
+
+
+def test_without_a_teacher_only_shallow_layers_learn_and_never_over_what_one_taught(street_profile):
+    auto = Segmenter(input_size=SMALL, profile=street_profile, teacher="off")
+    score(auto, FOG[:4])
+    state, norms = auto.adapter.store.states[0], auto.network.norms
+    assert state.learned[:, norms[0].span].any()
+    assert not state.learned[:, norms[len(norms) // 2].span.start :].any()
+    state.params = replace(state.params, vote_share=0.5)
+    score(auto, FOG[4:6])
+    assert auto.adapter.store.states[0].keyframes > state.keyframes
+    assert auto.adapter.store.states[0].learned.equal(state.learned)
 
 
 def test_nor_is_that_judge_fooled_by_another_cameras_profile(other_profile, frozen):

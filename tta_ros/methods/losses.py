@@ -35,9 +35,9 @@ def own_label_loss(logits: Tensor) -> Tensor:
     return F.cross_entropy(logits, logits.argmax(1))
 
 
-def balanced_confidence(logits: Tensor) -> Tensor:
+def balanced_confidence(logits: Tensor, visible: Tensor | float = 1.0) -> Tensor:
     """Each class's mean confidence, weighted by the root of its share: poles count, and not just road and sky."""
-    p = logits.softmax(1)
+    p = logits.softmax(1) * visible
     shares = p.mean((0, 2, 3)).clamp_min(1e-8)
     weights = shares.detach().sqrt()
     return (weights * p.square().mean((0, 2, 3)) / shares).sum() / weights.sum()

@@ -13,4 +13,4 @@ SECOND_VIEW = 0.8  # the size of the mirror image that unrest is measured with
 ADVANTAGE = (1.25, 2.0)  # the teacher's over the network, in odds: from no vote to the largest
 MAX_VOTE = 0.75  # the teacher's share of the joint logits
 LEARNING_RATE = 3e-3
-REPLAY = 64  # keyframes
+SHALLOW = 0.3  # the share of the norm layers that learn without a teacher

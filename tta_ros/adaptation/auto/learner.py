@@ -3,7 +3,9 @@
 import copy
 import random
 from collections import deque
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -16,9 +18,11 @@ from tta_ros.adaptation.auto.state import TEACHER, VIEWS, DomainState, Source
 from tta_ros.adaptation.auto.trial import Trial
 from tta_ros.inference.masks import resized
 from tta_ros.inference.parameters import adapted_logits
-from tta_ros.methods.losses import gradient
+from tta_ros.methods.losses import balanced_confidence, gradient
 from tta_ros.methods.optimisers import adam
 from tta_ros.models.network import Network
+
+REPLAY = 2 * constants.LONG_MEMORY  # keyframes, and the steps that are averaged
 
 
 class _Example(NamedTuple):
@@ -31,8 +35,9 @@ class Learner:
     def __init__(self, network: Network, seed: int) -> None:
         self._network, self._renormaliser = network, Renormaliser(network)
         self._trial = Trial(network, self._renormaliser)
-        self._replay: deque[_Example] = deque(maxlen=constants.REPLAY)  # on the host, and never saved
+        self._replay: deque[_Example] = deque(maxlen=REPLAY)  # on the host, and never saved
         self._random = random.Random(seed)
+        self._shallow = network.per_channel((torch.linspace(0, 1, len(network.norms)) < constants.SHALLOW).tolist())
 
     def learn(self, state: DomainState, source: Source | None, keyframe: Keyframe) -> tuple[DomainState, int]:
         """The next state, and how many trials and steps it took."""
@@ -43,8 +48,11 @@ class Learner:
         first = constants.TRIAL_PERIOD if state.judge == TEACHER else constants.MEMORY  # the second judge is noisier
         if state.trials < first or state.keyframes % period == 0:
             unlearned, work = self._trial(state, source, keyframe), 1
-        if isinstance(keyframe, TaughtKeyframe) and state.params.vote_share and not is_settled(state):
-            work += self._teach(state, source, keyframe, unlearned)
+        if not is_settled(state):
+            if isinstance(keyframe, TaughtKeyframe):
+                work += self._teach(state, source, keyframe, unlearned) if state.params.vote_share else 0
+            elif state.strength == 1 and not state.params.vote_share:  # which would undo what a teacher has taught
+                work += self._sharpen(state, source, keyframe)
         if work:
             learned = state.learned if state.uses_learned else None
             params = self._renormaliser.params(state, source, state.strength, learned)
@@ -71,21 +79,37 @@ class Learner:
             _, image, target = self._random.choice(earlier)
             examples.append(_Example(domain, image.flip(3), target.flip(3)))
         self._replay.append(examples[0])
-        state.optimiser = {name: value.clone() for name, value in state.optimiser.items()}
-        for example in examples:
-            self._step(state, source, example)
+        for _, image, target in examples:
+            self._step(state, source, image, partial(_cross_entropy, target.to(joint.device).float()))
         return len(examples)
 
+    def _sharpen(self, state: DomainState, source: Source | None, keyframe: Keyframe) -> int:
+        """With no teacher, a step towards confidence. That drifts, so only shallow layers learn, and they forget."""
+
+        def loss(logits: Tensor) -> Tensor:
+            return -balanced_confidence(keyframe.coarse(logits), keyframe.visible)
+
+        self._step(state, source, keyframe.view.image, loss, self._shallow)
+        state.optimiser["latest"].mul_(1 - self._shallow / REPLAY)
+        return 1
+
     @torch.enable_grad()
-    def _step(self, state: DomainState, source: Source | None, example: _Example) -> None:
-        image, target = (part.to(state.learned.device).float() for part in (example.image, example.target))
+    def _step(
+        self, state: DomainState, source: Source | None, image: Tensor, loss: Callable[[Tensor], Tensor],
+        learnable: Tensor | float = 1.0,
+    ) -> None:  # fmt: skip
+        state.optimiser = {name: value.clone() for name, value in state.optimiser.items()}
         learned = state.optimiser["latest"].clone().requires_grad_()
         params = self._renormaliser.params(state, source, state.strength, learned)
-        logits = resized(adapted_logits(self._network, image, *params.tensors), target.shape[2:])
-        loss = -(target * logits.log_softmax(1)).sum(1).mean()
-        adam(state.optimiser["latest"], gradient(loss, learned), state.optimiser, constants.LEARNING_RATE)
-        rate = (2 / (state.optimiser["steps"] + 1)).clamp_min(2 / constants.REPLAY)  # single frames pull it to and fro
+        logits = adapted_logits(self._network, image.to(learned.device).float(), *params.tensors)
+        slope = gradient(loss(logits), learned) * learnable
+        adam(state.optimiser["latest"], slope, state.optimiser, constants.LEARNING_RATE)
+        rate = (2 / (state.optimiser["steps"] + 1)).clamp_min(2 / REPLAY)  # single frames pull it to and fro
         state.learned = torch.lerp(state.learned, state.optimiser["latest"], rate)
+
+
+def _cross_entropy(target: Tensor, logits: Tensor) -> Tensor:
+    return -(target * resized(logits, target.shape[2:]).log_softmax(1)).sum(1).mean()
 
 
 def is_settled(state: DomainState) -> bool:
