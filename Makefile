@@ -9,8 +9,9 @@ JAZZY := .venv/jazzy
 demo: install
 	$(BIN)/tta-ros demo --overwrite
 
+# The tests' models are too small to use a second thread, but a second process helps.
 test: install
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 # Needs CMake and a C++ compiler too. Naming vision_msgs as a plugin makes its absence an error, not a skip.
 test-jazzy: $(JAZZY)/installed

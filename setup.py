@@ -60,6 +60,7 @@ setup(
             "mypy",
             "numba",
             "pytest",
+            "pytest-xdist",
             "ruff",
             "scikit-image",
             "wheel",

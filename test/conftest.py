@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -16,7 +17,11 @@ from tta_ros.inference import predictor
 from tta_ros.ros.transport import isolate
 
 isolate()
-WITH_THE_HUB, _empty_cache = dict(os.environ), tempfile.TemporaryDirectory()
+HUB_VARIABLES, _empty_cache = ("HF_HUB_OFFLINE", "HF_HUB_CACHE"), tempfile.TemporaryDirectory()
+# The user's own values, handed down to worker processes, which inherit those set below.
+_own = os.environ.setdefault("TTA_ROS_TEST_HUB", json.dumps([os.environ.get(name) for name in HUB_VARIABLES]))
+_merged = os.environ | dict(zip(HUB_VARIABLES, json.loads(_own), strict=True))
+WITH_THE_HUB = {name: value for name, value in _merged.items() if value is not None}
 assert "huggingface_hub.constants" not in sys.modules  # which reads these once
 os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_CACHE=_empty_cache.name)  # a test that wants the teacher names it
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # tests import onnxruntime themselves
