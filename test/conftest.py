@@ -30,6 +30,14 @@ settings.register_profile("quick", max_examples=40, derandomize=True, deadline=N
 settings.load_profile("quick")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Some tests log file names that are not UTF-8, which a worker process could not send."""
+    report = yield
+    report.sections = [(title, text.encode(errors="backslashreplace").decode()) for title, text in report.sections]
+    return report
+
+
 @pytest.fixture(scope="session")
 def tiny_profile(tmp_path_factory):
     return save_profile(tiny_segmenter("frozen"), tmp_path_factory.mktemp("profile") / "tiny.safetensors")
