@@ -113,11 +113,12 @@ def test_auto_has_no_operand_on_the_cpu(taught, monkeypatch):
         opinion, state, learner = teacher(RGB, SIZE).logits, DomainState.fresh(network), Learner(network, 0)
         keyframe = TaughtKeyframe(view, teacher, SIZE, opinion) if taught else Keyframe(view)
         monkeypatch.setattr(judge, "vote_share", lambda _: 0.5)  # fake tensors have no values to earn it with
+        monkeypatch.setattr(judge, "steadier_strength", lambda *_: 1.0)
         state, work = learner.learn(state, Source("clear", Statistics(profile.moments, profile.products)), keyframe)
         vote = Vote(opinion, np.zeros((5, *opinion.shape[2:]), np.float32), teacher.roles) if taught else None
         mask = MaskMaker(network, ())(network(view.image), SIZE, vote).mask
         results = (*state.params.tensors, measure_style(network, view.image))
-    assert (work, mask.shape) == (1 + taught, SIZE)
+    assert (work, mask.shape) == (2, SIZE)
     assert {(result.device, result.dtype) for result in results} == {(CUDA, torch.float32)}
 
 
