@@ -9,7 +9,7 @@ from tta_ros.adaptation.worker import Worker
 from tta_ros.errors import DeviceLostError
 from tta_ros.inference.device import PATIENT, Stream
 
-NICENESS = 10  # not the lowest: it may be holding the GIL when other programs want the processor
+NICENESS = 19  # but not SCHED_IDLE: starved by other programs while it holds the GIL, it would stall masks for a second
 
 
 class Lane:
