@@ -1,5 +1,6 @@
 """tta-ros demo"""
 
+import tempfile
 from collections import Counter, defaultdict
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -9,6 +10,7 @@ import click
 
 from tta_ros.cli import options
 from tta_ros.config import Settings
+from tta_ros.errors import TtaError
 from tta_ros.files import refuse_existing
 from tta_ros.progress import progress
 from tta_ros.tables import format_table
@@ -43,11 +45,12 @@ def demo(out: Path, frames: int, overwrite: bool, **settings: Any) -> None:
     counts: dict[str, dict[str, Any]] = {role: defaultdict(int) for role in methods}
     names: dict[str, Counter[tuple[str, str]]] = defaultdict(Counter)
     with ExitStack() as stack:
-        clients = {}
+        clients, scratch = {}, stack.enter_context(tempfile.TemporaryDirectory())
+        profile = _profile_with_names(Settings.of(settings), Path(scratch, "profile"))
         for role, method in methods.items():
             quiet = ("--log-level", "error") if role == "frozen" else ()  # or everything would be said twice
             # This camera waits for each mask, which would leave a learner in the background no time.
-            parameters = {**settings, "method": method, "stale_after": 600, "background": False}
+            parameters = {**settings, "method": method, "profile": profile, "stale_after": 600, "background": False}
             node = node_process("-r", f"__ns:=/{role}", *quiet, **parameters)
             clients[role] = stack.enter_context(Client(f"/{role}", stack.enter_context(node)))
         for client in clients.values():
@@ -78,4 +81,29 @@ def demo(out: Path, frames: int, overwrite: bool, **settings: Any) -> None:
     ]
     heading = ["simulated condition", "frozen mIoU", "adapted mIoU", "change", "named", "trust"]
     click.echo(format_table([heading, *rows]))
+    if profile:
+        click.echo("The names were fitted on another stretch of this drawn street, as `tta-ros fit-names` would.")
     click.echo(f"Teacher: {teacher}\nVideo: {out}")
+
+
+def _profile_with_names(settings: Settings, path: Path) -> str:
+    """The shipped names are for photographs, and take a drawing for snow. Without a teacher there is no need."""
+    import numpy as np
+    import torch
+
+    from tta_ros.frames.simulation import simulate
+    from tta_ros.models.loading import STARTER
+    from tta_ros.storage import Stored
+    from tta_ros.teacher.name_fitting import fit_namer, real_frames
+    from tta_ros.teacher.teacher import load_backbone
+
+    if settings.teacher == "off" or settings.method != "auto":
+        return ""
+    try:
+        backbone = load_backbone(settings.teacher, torch.device("cpu"), torch.float32)
+    except TtaError:  # the node will say why
+        return ""
+    random, elsewhere = np.random.default_rng(0), simulate(length=6, stride=37, start=9000)
+    namer = fit_namer(backbone, (shot for f in elsewhere for shot in real_frames(f.condition, [f.rgb], random)))
+    namer.added_to(Stored.read(STARTER / "profile.safetensors", "profile")).write(path)
+    return str(path)
