@@ -114,6 +114,7 @@ def test_expected_error_follows_the_true_error_and_needs_a_teacher(bare, frozen)
 def test_without_a_teacher_it_says_so_once_gains_in_bad_weather_and_does_no_harm(street_profile, frozen, caplog):
     auto = Segmenter(input_size=SMALL, profile=street_profile)
     gains = [score(auto, shots) - score(frozen, shots) for shots in (FOG, UNSEEN_FOG, CLEAR)]
+    assert gains[0] > 3
     assert gains[1] > 3
     assert min(gains) > -0.5
     assert caplog.text.count("without a teacher") == 1
