@@ -1,10 +1,10 @@
 """A procedurally drawn street with exact labels and depth."""
 
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import cv2
 import numpy as np
-from numpy.typing import ArrayLike
 
 from tta_ros.classes import CITYSCAPES
 
@@ -21,16 +21,16 @@ class View(NamedTuple):
     label: np.ndarray
     depth: np.ndarray
 
-    def fill(self, name: str, colour: ArrayLike, corners: ArrayLike) -> None:
-        """Paint a polygon given in metres: right, up, ahead."""
-        x, y, z = np.asarray(corners, float).T
-        z = np.maximum(z, 0.5)
-        points = np.stack([WIDTH / 2 + _FOCAL * x / z, _HORIZON + _FOCAL * (_EYE - y) / z], 1).round().astype(np.int32)
-        cv2.fillPoly(self.rgb, [points], np.clip(np.asarray(colour), 0, 255).tolist())
-        cv2.fillPoly(self.label, [points], (_IDS[name],))
-        cv2.fillPoly(self.depth, [points], (float(z.mean()),))
+    def fill(self, name: str, colour: Iterable[float], corners: Sequence[tuple[float, float, float]]) -> None:
+        """Paint a polygon given in metres: right, up, ahead. A frame has thousands, too small to be worth NumPy."""
+        near = [(float(x), float(y), max(float(z), 0.5)) for x, y, z in corners]
+        points = [(round(WIDTH / 2 + _FOCAL * x / z), round(_HORIZON + _FOCAL * (_EYE - y) / z)) for x, y, z in near]
+        outline = [np.array(points, np.int32)]
+        cv2.fillPoly(self.rgb, outline, tuple(map(float, colour)))
+        cv2.fillPoly(self.label, outline, (_IDS[name],))
+        cv2.fillPoly(self.depth, outline, (sum(z for _, _, z in near) / len(near),))
 
-    def board(self, name: str, colour: ArrayLike, x: float, z: float, *outline: tuple[float, float]) -> None:
+    def board(self, name: str, colour: Iterable[float], x: float, z: float, *outline: tuple[float, float]) -> None:
         """An upright shape that faces the camera, mirrored about x. The outline is (half width, height) pairs."""
         right = [(x + half, y, z) for half, y in outline]
         self.fill(name, colour, right + [(x - half, y, z) for half, y in reversed(outline)])
@@ -69,7 +69,7 @@ def _ground(view: View, position: float) -> None:
 def _building(view: View, rng: np.random.Generator, side: int, z: float) -> None:
     x, height, wall = side * _FACADE, rng.uniform(6, 13), rng.choice(_WALLS) * (0.85 + 0.12 * side)
 
-    def panel(colour: ArrayLike, near: float, far: float, low: float, high: float) -> None:
+    def panel(colour: Iterable[float], near: float, far: float, low: float, high: float) -> None:
         view.fill("building", colour, [(x, low, near), (x, high, near), (x, high, far), (x, low, far)])
 
     view.board("building", 0.8 * wall, x + 5 * side, z, (5, 0), (5, height))
