@@ -63,6 +63,17 @@ def test_it_teaches_with_no_statistics_to_help_and_writes_no_picture(bare, froze
     assert max(array.size for array in auto.snapshot().arrays.values()) == auto.network.source.numel()
 
 
+def test_steps_on_strips_cover_the_frame_and_teach_too(bare, frozen, monkeypatch):
+    monkeypatch.setattr(constants, "STRIP", (0.6, 64))
+    auto = taught(Oracle(FOG + UNSEEN_FOG), bare, fuse=False)
+    score(auto, FOG)
+    assert score(auto.predict, UNSEEN_FOG) > score(frozen, UNSEEN_FOG) + 5
+    assert {example.image.shape[2:] for example in auto.adapter._learner._replay} == {(96, 96)}
+    strips = [auto.adapter._learner._strip(SMALL) for _ in range(200)]
+    assert (min(pixels.start for pixels, _ in strips), max(pixels.stop for pixels, _ in strips)) == (0, SMALL[0])
+    assert all((4 * cells.start, 4 * cells.stop) == (pixels.start, pixels.stop) for pixels, cells in strips)
+
+
 def test_what_is_learned_is_published_only_if_it_is_better(bare, frozen, monkeypatch):
     monkeypatch.setattr(constants, "LEARNING_RATE", -0.05)
     auto = taught(Oracle(CLEAR), bare, fuse=False)

@@ -12,5 +12,6 @@ RARE = 0.005  # a class with a smaller share of the pixels counts for less
 SECOND_VIEW = 0.8  # the size of the mirror image that unrest is measured with
 ADVANTAGE = (1.25, 2.0)  # the teacher's over the network, in odds: from no vote to the largest
 MAX_VOTE = 0.75  # the teacher's share of the joint logits
+STRIP = (1 / 3, 256)  # of a frame's width that a step sees, and the least in pixels
 LEARNING_RATE = 3e-3
 SHALLOW = 0.3  # the share of the norm layers that learn without a teacher

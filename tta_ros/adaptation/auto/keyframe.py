@@ -15,6 +15,8 @@ from tta_ros.models.card import Size
 from tta_ros.models.network import Network
 from tta_ros.teacher.teacher import Teacher
 
+CELL = 4  # of the network's pixels, along each side
+
 
 @dataclass
 class Keyframe:
@@ -22,7 +24,7 @@ class Keyframe:
 
     @cached_property
     def visible(self) -> Tensor:
-        visible = self.view.visible([side // 4 for side in self.view.input_size])
+        visible = self.view.visible([side // CELL for side in self.view.input_size])
         return torch.from_numpy(visible)[None].to(self.view.image.device, torch.float32)
 
     def coarse(self, logits: Tensor) -> Tensor:

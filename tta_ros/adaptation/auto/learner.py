@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from tta_ros.adaptation.auto import constants
-from tta_ros.adaptation.auto.keyframe import Keyframe, TaughtKeyframe
+from tta_ros.adaptation.auto.keyframe import CELL, Keyframe, TaughtKeyframe
 from tta_ros.adaptation.auto.renormalising import Renormaliser
 from tta_ros.adaptation.auto.state import TEACHER, VIEWS, DomainState, Source
 from tta_ros.adaptation.auto.trial import Trial
@@ -20,6 +20,7 @@ from tta_ros.inference.masks import resized
 from tta_ros.inference.parameters import adapted_logits
 from tta_ros.methods.losses import balanced_confidence, gradient
 from tta_ros.methods.optimisers import adam
+from tta_ros.models.card import Size
 from tta_ros.models.network import Network
 
 REPLAY = 2 * constants.LONG_MEMORY  # keyframes, and the steps that are averaged
@@ -51,7 +52,7 @@ class Learner:
         if not is_settled(state):
             if isinstance(keyframe, TaughtKeyframe):
                 work += self._teach(state, source, keyframe, unlearned) if state.params.vote_share else 0
-            elif state.strength == 1 and not state.params.vote_share:  # which would undo what a teacher has taught
+            elif state.strength == 1 and not state.params.vote_share:  # sharpening would undo a teacher's lessons
                 work += self._sharpen(state, source, keyframe)
         if work:
             learned = state.learned if state.uses_learned else None
@@ -62,19 +63,25 @@ class Learner:
     def _teach(
         self, state: DomainState, source: Source | None, keyframe: TaughtKeyframe, unlearned: Tensor | None
     ) -> int:
-        """A step on this keyframe and one on the mirror image of an earlier one, towards the joint prediction.
+        """A step on a strip of this keyframe and one on an earlier strip, mirrored, towards the joint prediction.
 
         The network's part in that is made without what it has learned, or it would end as a copy of the teacher.
         """
+        pixels, cells = self._strip(keyframe.view.input_size)
+        image, visible, domain = keyframe.view.image[..., pixels], keyframe.visible[..., cells], keyframe.view.domain.id
         if unlearned is None:
-            unlearned = keyframe.logits(self._network, self._renormaliser.params(state, source, state.strength))
-        share, domain = state.params.vote_share * keyframe.known(unlearned), keyframe.view.domain.id
-        joint = torch.lerp(unlearned, keyframe.coarse(keyframe.opinion), share)
+            params = self._renormaliser.params(state, source, state.strength)
+            unlearned = resized(adapted_logits(self._network, image, *params.tensors), visible.shape[1:])
+        else:
+            unlearned = unlearned[..., cells]
+        share = state.params.vote_share * keyframe.known(unlearned)
+        joint = torch.lerp(unlearned, keyframe.coarse(keyframe.opinion)[..., cells], share)
         # Rare classes are lifted, as far as the teacher is trusted to know them better.
         balance = 0.5 * state.params.vote_share / constants.MAX_VOTE
         weights = (state.overlaps[0, 2] + constants.RARE).pow(-balance).to(joint.device)
-        target = joint.softmax(1) * keyframe.visible * weights[:, None, None]
-        examples = [_Example(domain, keyframe.view.image.half().cpu(), (target / target.sum(1).mean()).half().cpu())]
+        target = joint.softmax(1) * visible * weights[:, None, None]
+        target /= target.sum(1).mean() + 1e-9  # a strip may show nothing but the vehicle
+        examples = [_Example(domain, image.half().cpu(), target.half().cpu())]
         if earlier := [example for example in self._replay if example.domain == domain]:
             _, image, target = self._random.choice(earlier)
             examples.append(_Example(domain, image.flip(3), target.flip(3)))
@@ -82,6 +89,13 @@ class Learner:
         for _, image, target in examples:
             self._step(state, source, image, partial(_cross_entropy, target.to(joint.device).float()))
         return len(examples)
+
+    def _strip(self, size: Size) -> tuple[slice, slice]:
+        """Some of a frame's columns, at random: in its pixels, and in a keyframe's cells."""
+        wanted = min(size[0], max(round(constants.STRIP[0] * size[0]), constants.STRIP[1]))
+        width = self._network.card.fit(size, (wanted, size[1]))[0]
+        first = self._random.randint(0, (size[0] - width) // CELL) if width < size[0] else 0
+        return slice(CELL * first, CELL * first + width), slice(first, first + width // CELL)
 
     def _sharpen(self, state: DomainState, source: Source | None, keyframe: Keyframe) -> int:
         """With no teacher, a step towards confidence. That drifts, so only shallow layers learn, and they forget."""
