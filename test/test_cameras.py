@@ -1,5 +1,7 @@
 """Each camera's own profile and ignore mask, and the trust signal in its results."""
 
+from unittest.mock import Mock
+
 import cv2
 import numpy as np
 import pytest
@@ -75,3 +77,23 @@ def test_a_blank_frame_is_unusable_at_once_and_has_no_confidence(level, reason):
     assert segmenter(rgb).status == "ok"
     result = segmenter(np.full_like(rgb, level))
     assert (result.status, result.reason, result.confidence.max()) == ("unusable", reason, 0)
+
+
+def styles_measured(pictures, rate):
+    """Which frames had their own. The camera stands, and only its noise changes."""
+    segmenter, random = tiny_segmenter("frozen"), np.random.default_rng(0)
+    measure = segmenter.adapter.style = Mock(wraps=segmenter.adapter.style)
+    counts = [0]
+    for index, rgb in enumerate(pictures):
+        segmenter(rgb ^ (random.random(rgb.shape) < 0.05), stamp=1 + index / rate if rate else 0)
+        counts.append(measure.call_count)
+    return np.flatnonzero(np.diff(counts)).tolist()
+
+
+def test_on_fast_video_a_style_stands_for_a_moment_but_not_through_a_change():
+    (clear,), (fog,) = frames("clear", 1), frames("fog", 1)
+    assert styles_measured([clear] * 7, 30) == [0, 3, 6]
+    assert styles_measured([clear] * 4, 10) == styles_measured([clear] * 4, 0) == [0, 1, 2, 3]
+    assert styles_measured([clear] * 4, -30) == [0, 1, 2, 3]
+    assert styles_measured([clear, fog, fog, fog, clear], 30) == [0, 1, 2, 4]
+    assert styles_measured([clear, cv2.blur(clear, (3, 3))], 30) == [0, 1]

@@ -1,6 +1,6 @@
 """What the segmenter keeps for each camera."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -11,6 +11,7 @@ import numpy as np
 
 from tta_ros.classes import IGNORE
 from tta_ros.domains.matcher import CameraTrack
+from tta_ros.domains.summary import FrameSummary
 from tta_ros.errors import FrameError, SettingError, unknown
 from tta_ros.frames.folders import read_image
 from tta_ros.models.card import Size
@@ -18,6 +19,8 @@ from tta_ros.quality import QualityMonitor
 
 OWN_SETTINGS = ("profile", "ignore_mask")
 SHAPE_TOLERANCE = 0.03  # of the aspect ratio
+STYLE_SECONDS = 0.09  # so a 10 Hz camera has each frame's measured
+SAME_LOOK = (0.05, 0.1)  # how far each trait may move: as a share, and in grey levels
 
 
 class _Fitted(NamedTuple):
@@ -72,6 +75,16 @@ class CameraState:
     track: CameraTrack
     ignore_mask: IgnoreMask | None
     quality: QualityMonitor = field(default_factory=QualityMonitor)
+    _measured: tuple[FrameSummary, np.ndarray] | None = None
+
+    def style_of(self, summary: FrameSummary, measure: Callable[[], np.ndarray]) -> np.ndarray:
+        """Weather is slower than video: the last style stands for a moment, while the picture looks the same."""
+        if self._measured and not self.track.outlier:
+            seen, style = self._measured
+            if 0 < summary.stamp - seen.stamp < STYLE_SECONDS and np.allclose(summary.traits, seen.traits, *SAME_LOOK):
+                return style
+        self._measured = summary, measure()
+        return self._measured[1]
 
 
 def take_own_settings(settings: dict[str, Any]) -> Mapping[str, dict[str, str]]:

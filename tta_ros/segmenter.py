@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -228,13 +229,14 @@ class Segmenter:
         rgb, ignored = camera.ignore_mask.conceal(frame.rgb) if camera.ignore_mask else (frame.rgb, None)
         summary = FrameSummary.of(rgb, frame.stamp)
         usable = camera.quality.inspect(rgb, summary) in ("", "repeated")  # stale, but a picture of the road
-        image, style = self.adapter.look(rgb, real=usable)
+        image = self.adapter.predictor.upload(rgb)
+        style = camera.style_of(summary, partial(self.adapter.style, image, real=usable))
         view = View(frame.camera, rgb, summary, ignored, image, style, usable, frame.skipped)
         if conditions := self.adapter.consult(view):
             self.matcher.hear(camera.track, conditions)
             camera.quality.hear(conditions)
         view.domain = (self.matcher.match if usable else self.matcher.hold)(style, camera.track, summary)
-        view.outlier = camera.track.outlier
+        view.outlier, view.word = camera.track.outlier, camera.track.doubt.latest
         view.siblings = [domain.id for domain in self.matcher.domains if domain.source == camera.track.source]
         view.keyframe = self.adapter.can_learn_from(view) and camera.track.is_keyframe(view.domain, summary)
         wanted = self.adapt and not self.learner_fault and (view.keyframe or self.adapter.learns_from_repeats)

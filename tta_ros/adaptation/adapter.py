@@ -39,6 +39,7 @@ class Adapter:
     per_domain = False
     learns_from_repeats = True  # else only from keyframes
     frame_statistics = False
+    uses_teacher = False
 
     def __init__(
         self, network: Network, settings: Settings, profiles: Mapping[str, Profile], *, background: bool = False
@@ -79,12 +80,10 @@ class Adapter:
         logits = self.predictor.logits.warm_up(image, *self.unadapted.tensors, wait=wait)
         self.make_mask(logits, mask_size, real=False)
 
-    def look(self, rgb: np.ndarray, *, real: bool) -> tuple[Tensor, np.ndarray]:
-        """The network's input, and its style."""
-        image = self.predictor.upload(rgb)
+    def style(self, image: Tensor, *, real: bool) -> np.ndarray:
         while not np.isfinite(style := self.predictor.style(image, real=real).cpu().numpy()).all():
             self.fall_back_to_float32()
-        return image, style
+        return style
 
     def consult(self, view: View) -> Mapping[str, float]:
         """Before the frame is matched. Returns what the teacher has newly said about this camera's weather."""

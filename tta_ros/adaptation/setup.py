@@ -37,6 +37,11 @@ BY_NAME: dict[str, type[Adapter] | type[Method]] = {
 }
 
 
+def uses_teacher(method: str) -> bool:
+    kind = BY_NAME.get(method, Method)
+    return issubclass(kind, Adapter) and kind.uses_teacher
+
+
 @torch.inference_mode(False)  # callers wrap inference in it by habit, and it would rule out learning
 def build_adapter(
     model: str | Path | nn.Module, settings: Settings, own_profiles: Mapping[str, str], *, background: bool = False

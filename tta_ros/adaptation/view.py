@@ -26,6 +26,7 @@ class View:
     skipped: int  # frames of this camera that were dropped just before it
     domain: Domain = None  # type: ignore[assignment]  # once it is matched
     outlier: bool = False  # it fits no domain
+    word: str = ""  # for the weather, when the teacher last spoke
     keyframe: bool = False
     learns: bool = False
     siblings: Sequence[int] = ()  # the domains that this camera can be in

@@ -58,6 +58,7 @@ def bench(
         refuse_existing(json_path, overwrite)
     import torch
 
+    from tta_ros.adaptation.setup import uses_teacher
     from tta_ros.evaluation.timing import Case, measure
     from tta_ros.inference.device import choose_device
 
@@ -65,7 +66,7 @@ def bench(
     on_gpu = device.type == "cuda"
     models = split_list(model or "") or (list(GPU_MODELS) if on_gpu else ["starter"])
     methods = split_list(method or "") or (list(METHODS) if on_gpu else ["auto"])
-    each = [("plain", name) for name in dict.fromkeys(["frozen", "tent", *methods]) if name != "auto"]
+    each = [("plain", name) for name in dict.fromkeys(["frozen", "tent", *methods]) if not uses_teacher(name)]
     each += [(engine, "frozen") for engine in ([] if on_gpu else _installed_engines())]
     each += [(way, replace(common, method=name).method) for name in methods for way in ways]
     cases = list(itertools.product(models, camera_sizes, each))
@@ -78,7 +79,7 @@ def bench(
         for name, size, (way, kind) in progress(cases, len(cases), "case"):
             chosen = replace(prepared[name][size], method=kind)
             row = {"model": name, "camera": "{}x{}".format(*size), "method": kind, "interface": way}
-            row |= measure(Case(way, chosen, size, frames, settle * (kind == "auto"), stills, cameras))
+            row |= measure(Case(way, chosen, size, frames, settle * uses_teacher(kind), stills, cameras))
             rows.append(row | _ratios(row, rows))
             if json_path:
                 write_json(json_path, {"hardware": hardware, "settings": used, "results": rows})

@@ -91,13 +91,14 @@ def _profile_with_names(settings: Settings, path: Path) -> str:
     import numpy as np
     import torch
 
+    from tta_ros.adaptation.setup import uses_teacher
     from tta_ros.frames.simulation import simulate
     from tta_ros.models.loading import STARTER
     from tta_ros.storage import Stored
     from tta_ros.teacher.name_fitting import fit_namer, real_frames
     from tta_ros.teacher.teacher import load_backbone
 
-    if settings.teacher == "off" or settings.method != "auto":
+    if settings.teacher == "off" or not uses_teacher(settings.method):
         return ""
     try:
         backbone = load_backbone(settings.teacher, torch.device("cpu"), torch.float32)

@@ -29,7 +29,6 @@ class Predictor:
     ) -> None:
         self.network, self.device = network, network.source.device
         self._chosen_size = parse_size(settings.input_size)
-        self._staging = torch.empty(0, dtype=torch.uint8)
         on_gpu, logits = graphs.possible_on(self.device), partial(adapted_logits, frame_statistics=frame_statistics)
         self.graphs = [Backend(GRAPHS, captured=True)] if on_gpu and settings.graphs else []
         self.batches = on_gpu and not frame_statistics  # one frame already fills a CPU's cores
@@ -54,14 +53,10 @@ class Predictor:
         return self.network.card.fit(camera, self._chosen_size)
 
     def upload(self, rgb: np.ndarray) -> Tensor:
-        """The network's input. Download something, such as the style, before the next call: they share a buffer."""
-        if self.device.type == "cuda":
-            if self._staging.shape != rgb.shape:
-                self._staging = torch.empty(rgb.shape, dtype=torch.uint8, pin_memory=True)
-            np.copyto(self._staging.numpy(), rgb)
-            frame = self._staging.to(self.device, non_blocking=True)
-        else:
-            frame = torch.from_numpy(np.require(rgb, requirements=["C", "W"]))
+        """The network's input."""
+        frame = torch.from_numpy(np.require(rgb, requirements=["C", "W"]))
+        if self.device.type == "cuda":  # PyTorch recycles pinned buffers, each once its copy has ended
+            frame = frame.pin_memory().to(self.device, non_blocking=True)
         image = self.network.preprocess(frame, self.input_size((rgb.shape[1], rgb.shape[0])))
         return image.contiguous(memory_format=torch.channels_last)
 

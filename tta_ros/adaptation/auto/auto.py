@@ -31,6 +31,7 @@ class Auto(Adapter):
     learns = True
     per_domain = True
     learns_from_repeats = False
+    uses_teacher = True
 
     def __init__(
         self, network: Network, settings: Settings, profiles: Mapping[str, Profile], *, background: bool = False

@@ -15,7 +15,6 @@ from tta_ros.adaptation.auto.state import DomainState
 from tta_ros.adaptation.lane import Lane
 from tta_ros.adaptation.view import View
 from tta_ros.config import Settings, parse_size
-from tta_ros.domains.summary import WET
 from tta_ros.errors import TtaError, first_line
 from tta_ros.inference.device import raise_if_lost
 from tta_ros.inference.masks import Vote
@@ -70,8 +69,7 @@ class Voter:
 
     def is_due(self, view: View, state: DomainState | None) -> bool:
         """Once the frame is matched: should the teacher look at it, after its mask?"""
-        glances = self._cameras[view.camera]
-        return view.video and glances.is_due(view.summary.stamp, resting=self._may_rest(view, state, glances))
+        return view.video and self._cameras[view.camera].is_due(view.summary.stamp, resting=_may_rest(view, state))
 
     def vote(self, view: View, share: float) -> Vote | None:
         """The teacher always has some say in the confidence, even where it has none in the mask."""
@@ -106,16 +104,6 @@ class Voter:
     def close(self) -> None:
         self._lane.close()
 
-    def _may_rest(self, view: View, state: DomainState | None, glances: Glances) -> bool:
-        if not (state and view.vote and glances.current and glances.current.opinion) or view.outlier:
-            return False
-        words = {word: chance for word, chance in glances.current.opinion.conditions.items() if word != WET}
-        if max(words, key=words.__getitem__, default=view.domain.condition) != view.domain.condition:
-            return False
-        if state.params.vote_share:
-            return is_settled(state) and view.vote.maps[2].mean() > FADED
-        return state.trials >= MEMORY  # without a vote there are no steps either
-
     def _size(self, view: View) -> Size:
         return self._chosen_size or size_beside(view.input_size)
 
@@ -140,3 +128,11 @@ class Voter:
         logging.getLogger("tta_ros").warning(
             "Going on without a teacher, so auto gains little in real weather: %s", reason
         )
+
+
+def _may_rest(view: View, state: DomainState | None) -> bool:
+    if not (state and view.vote) or view.outlier or view.word not in ("", view.domain.condition):
+        return False
+    if state.params.vote_share:
+        return is_settled(state) and view.vote.maps[2].mean() > FADED
+    return state.trials >= MEMORY  # without a vote there are no steps either
