@@ -238,7 +238,8 @@ class Segmenter:
         view.domain = (self.matcher.match if usable else self.matcher.hold)(style, camera.track, summary)
         view.outlier, view.word = camera.track.outlier, camera.track.doubt.latest
         view.siblings = [domain.id for domain in self.matcher.domains if domain.source == camera.track.source]
-        view.keyframe = self.adapter.can_learn_from(view) and camera.track.is_keyframe(view.domain, summary)
+        view.keyframe = camera.track.is_keyframe(view.domain, summary)
+        self.adapter.schedule(view)
         wanted = self.adapt and not self.learner_fault and (view.keyframe or self.adapter.learns_from_repeats)
         view.learns = usable and not view.outlier and wanted and self.pacer.allows_learning()
         return view

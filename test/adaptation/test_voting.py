@@ -59,9 +59,26 @@ def test_it_looks_less_often_where_it_is_not_needed(trials, share, word, shift, 
         segmenter(first.rgb)
     state, segmenter.adapt, oracle.looks, words[0] = segmenter.adapter.store.states[0], False, 0, word
     state.trials, state.best_trial, state.params = trials, 0, replace(state.params, vote_share=share)
+    segmenter._cameras[""].track.keyframes.clear()  # so every view is new
     for index, shot in enumerate(shots):
         segmenter(shot.rgb, stamp=1 + index / 16)
     assert (oracle.looks, segmenter.domains) == (expected, {0: "fog"})
+
+
+@pytest.mark.parametrize("share", [0, 0.5])
+def test_it_rests_while_the_vehicle_stands_and_looks_as_soon_as_the_view_is_new(share):
+    first, later = VIDEO[0], VIDEO[-1]
+    noisy = [first._replace(rgb=first.rgb ^ np.uint8(index % 2)) for index in range(30)]
+    segmenter = taught(teacher := Oracle([*noisy, later]), tiny_model(19), fixed_domains=1)
+    for shot in noisy[:4]:
+        segmenter(shot.rgb)
+    state, teacher.looks = segmenter.adapter.store.states[0], 0
+    state.params = replace(state.params, vote_share=share)
+    for index, shot in enumerate(noisy):
+        segmenter(shot.rgb, stamp=1 + index / 16)
+    assert teacher.looks == 1
+    segmenter(later.rgb, stamp=1 + 30 / 16)
+    assert teacher.looks == 2
 
 
 def test_the_vote_is_carried_with_the_picture():

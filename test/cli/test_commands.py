@@ -14,9 +14,12 @@ from helpers import frames
 from PIL import Image
 
 from tta_ros import Segmenter
+from tta_ros.cli import demo
 from tta_ros.cli.main import main
+from tta_ros.config import Settings
 from tta_ros.evaluation.report import plots
 from tta_ros.frames.folders import write_png
+from tta_ros.frames.simulation import WEATHER, simulate
 from tta_ros.frames.sources import open_recording
 
 
@@ -116,6 +119,14 @@ def test_demo(cli, tmp_path):
     assert float(next(line for line in table.splitlines() if line.startswith("mean")).split()[3]) > 1
     video = open_recording(tmp_path / "demo.mp4")
     assert (video.length, next(iter(video.frames)).read().shape) == (25, (272, 3 * 480, 3))
+
+
+def test_the_demo_names_its_drawn_weather(dinov2, tmp_path):
+    profile = demo._profile_with_names(Settings(teacher=dinov2), tmp_path / "profile")
+    teacher = Segmenter(teacher=dinov2, profile=profile, device="cpu").adapter.voter.teacher
+    said = {shot.condition: teacher(shot.rgb, (448, 252)).conditions for shot in simulate(length=1)}
+    assert [max(WEATHER, key=chances.get) for chances in said.values()] == list(said)
+    assert demo._profile_with_names(Settings(teacher=dinov2, method="tent"), tmp_path / "none") == ""
 
 
 def contents(folder):

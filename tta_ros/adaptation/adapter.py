@@ -89,8 +89,8 @@ class Adapter:
         """Before the frame is matched. Returns what the teacher has newly said about this camera's weather."""
         return {}
 
-    def can_learn_from(self, view: View) -> bool:
-        return True
+    def schedule(self, view: View) -> None:
+        """Once the frame is matched: is it `shown` to the teacher, and does it stay a `keyframe`?"""
 
     def predict(self, views: Sequence[View]) -> list[Prediction]:
         logits = self.logits(views, [self.unadapted] * len(views))

@@ -28,6 +28,7 @@ class View:
     outlier: bool = False  # it fits no domain
     word: str = ""  # for the weather, when the teacher last spoke
     keyframe: bool = False
+    shown: bool = False  # to the teacher: a still before its mask, and a frame of video after it
     learns: bool = False
     siblings: Sequence[int] = ()  # the domains that this camera can be in
     opinion: Opinion | None = None  # the teacher's, of this very frame

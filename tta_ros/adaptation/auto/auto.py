@@ -50,10 +50,12 @@ class Auto(Adapter):
     def consult(self, view: View) -> Mapping[str, float]:
         return self.voter.consult(view)
 
-    def can_learn_from(self, view: View) -> bool:
+    def schedule(self, view: View) -> None:
         if self.voter.teacher:
-            return self._is_shown(view)
-        return self.voter.status != LOADING  # the second judge would undo what the teacher had decided
+            view.shown = view.opinion is not None or self.voter.is_due(view, self.store.states.get(view.domain.id))
+            view.keyframe &= view.shown
+        elif self.voter.status == LOADING:  # the second judge would undo what the teacher had decided
+            view.keyframe = False
 
     def predict(self, views: Sequence[View]) -> list[Prediction]:
         served = [Served(self.store, view.domain.id, self.store.serving(view.domain)) for view in views]
@@ -64,7 +66,7 @@ class Auto(Adapter):
         learn = partial(self._offer, self.store, self._learner, view.siblings) if view.learns else None
         started = time.perf_counter()
         if self.voter.teacher:
-            if self._is_shown(view) and (view.opinion or self.background or view.learns or self.pacer.has_time):
+            if view.shown and (view.opinion or self.background or view.learns or self.pacer.has_time):
                 self.voter.follow_up(view, learn)
         elif learn:
             learn(Keyframe(view))
@@ -114,10 +116,6 @@ class Auto(Adapter):
     def close(self) -> None:
         self.voter.close()
         self._lane.close()
-
-    def _is_shown(self, view: View) -> bool:
-        """To the teacher: a still already has been, and a frame of video may be due."""
-        return view.opinion is not None or self.voter.is_due(view, self.store.states.get(view.domain.id))
 
     def _params(self, view: View, served: Served) -> AdaptedParams:
         """A frame that fits no domain is left to the frozen network."""

@@ -11,7 +11,7 @@ from tta_ros.teacher.teacher import Opinion
 
 JITTER = 0.9  # a camera at the teacher's own rate is not video, though some of its frames come a little early
 UNRELATED = 0.25  # a change between neighbouring frames that driving does not explain
-RESTING = 4  # times less often it looks where nothing is left to learn,
+RESTING = 4  # times less often it looks while there is nothing to learn,
 FADED = 0.9  # unless its vote counts, and holds for less than this share of the picture
 
 

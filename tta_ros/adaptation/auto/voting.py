@@ -134,5 +134,5 @@ def _may_rest(view: View, state: DomainState | None) -> bool:
     if not (state and view.vote) or view.outlier or view.word not in ("", view.domain.condition):
         return False
     if state.params.vote_share:
-        return is_settled(state) and view.vote.maps[2].mean() > FADED
-    return state.trials >= MEMORY  # without a vote there are no steps either
+        return (is_settled(state) or not view.keyframe) and view.vote.maps[2].mean() > FADED
+    return state.trials >= MEMORY or not view.keyframe  # without a vote there are no steps either
