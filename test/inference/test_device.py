@@ -1,5 +1,8 @@
 """Each thread's stream, and a GPU that is lost."""
 
+import os
+import subprocess
+import sys
 import threading
 from contextlib import contextmanager, nullcontext
 
@@ -108,3 +111,23 @@ def test_a_lost_context_ends_the_node_so_that_it_can_be_started_again(tmp_path):
         client.camera.publish(image_message(rgb, client.header()))
         assert process.wait(30) == DEVICE_LOST != 0
     assert "context is lost" in (tmp_path / "log").read_text()
+
+
+@pytest.mark.parametrize(
+    ("code", "given", "expected"),
+    [
+        ("from tta_ros import Segmenter", {}, "30000"),
+        ("from tta_ros.__main__ import main\ntry: main()\nexcept SystemExit: import torch", {}, "30000"),
+        ("from tta_ros import Segmenter", {"OMP_WAIT_POLICY": "passive"}, "0"),
+        ("import tta_ros.ros.launching, torch", {}, "300000"),
+    ],
+    ids=["python", "a command", "the user's choice", "the launch file"],
+)
+def test_how_long_idle_threads_spin(code, given, expected):
+    env = (
+        {key: value for key, value in os.environ.items() if "OMP_" not in key} | given | {"OMP_DISPLAY_ENV": "verbose"}
+    )
+    shown = subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, text=True, check=True).stderr
+    if "GOMP_SPINCOUNT" not in shown:
+        pytest.skip("needs a PyTorch that uses GNU OpenMP")
+    assert f"GOMP_SPINCOUNT = '{expected}'" in shown
