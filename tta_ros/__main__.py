@@ -3,10 +3,10 @@
 
 def main() -> None:
     try:
-        from tta_ros import _shorten_spinning
         from tta_ros.cli.main import main as commands
+        from tta_ros.threads import shorten_spinning
 
-        _shorten_spinning()
+        shorten_spinning()
         commands(prog_name="tta-ros")
     except KeyboardInterrupt:
         raise SystemExit("Aborted!") from None

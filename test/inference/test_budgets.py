@@ -29,8 +29,8 @@ def test_autos_mask_with_its_vote_takes_at_most_half_again_the_frozen_ones_opera
     assert least < ours <= 1.5 * least
 
 
-def test_a_frame_of_video_waits_for_the_device_for_its_mask_and_now_and_then_for_its_style():
-    shots, waits = street("fog", 6, stride=0.45), []
+def test_a_frame_of_video_waits_for_the_device_for_its_mask_and_every_third_for_its_style():
+    shots, waits = street("fog", 7, stride=0.02), []
     segmenter = taught(teacher := Oracle(shots), tiny_model(19))
     segmenter(shots[0].rgb, stamp=1)
     looks = teacher.looks
@@ -38,5 +38,4 @@ def test_a_frame_of_video_waits_for_the_device_for_its_mask_and_now_and_then_for
         results = [segmenter(shot.rgb, stamp=1 + index / 30) for index, shot in enumerate(shots[1:], 1)]
     assert teacher.looks == looks
     assert all(result.expected_error >= 0 for result in results)
-    assert set(waits) == {"cpu"}
-    assert len(results) < len(waits) < 2 * len(results)
+    assert waits == ["cpu"] * (6 + 2)

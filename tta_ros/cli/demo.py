@@ -28,7 +28,7 @@ def demo(out: Path, frames: int, overwrite: bool, **settings: Any) -> None:
     from tta_ros.ros.main import require_ros
     from tta_ros.ros.transport import isolate
 
-    Settings.of(settings)
+    checked = Settings.of(settings)
     refuse_existing(out, overwrite)
     require_ros()
     isolate()
@@ -46,7 +46,7 @@ def demo(out: Path, frames: int, overwrite: bool, **settings: Any) -> None:
     names: dict[str, Counter[tuple[str, str]]] = defaultdict(Counter)
     with ExitStack() as stack:
         clients, scratch = {}, stack.enter_context(tempfile.TemporaryDirectory())
-        profile = _profile_with_names(Settings.of(settings), Path(scratch, "profile"))
+        profile = _profile_with_names(checked, Path(scratch, "profile"))
         for role, method in methods.items():
             quiet = ("--log-level", "error") if role == "frozen" else ()  # or everything would be said twice
             # This camera waits for each mask, which would leave a learner in the background no time.
