@@ -35,11 +35,12 @@ class SegFormer(Body):
         head = self.model.decode_head
         projections = next(head.children())  # its name differs between releases
         fusions = head.linear_fuse.weight.flatten(1).chunk(len(stages), dim=1)[::-1]
-        parts = [
-            F.linear(stage.movedim(1, -1), fusion @ mlp.proj.weight, fusion @ mlp.proj.bias)
-            for stage, mlp, fusion in zip(stages, projections, fusions, strict=True)
-        ]
-        return head.classifier(head.activation(head.batch_norm(_add_enlarged(*parts).movedim(-1, 1))))
+        finest, *coarser = (
+            F.conv2d(stage, (fusion @ mlp.proj.weight)[..., None, None], fusion @ mlp.proj.bias)
+            for stage, mlp, fusion in zip(map(_channels_last, stages), projections, fusions, strict=True)
+        )
+        fused = sum((F.interpolate(part, finest.shape[2:], mode="bilinear") for part in coarser), finest)
+        return head.classifier(head.activation(head.batch_norm(fused)))
 
     def save(self, folder: Path, classes: Sequence[str]) -> None:
         """The library writes the keys that all its releases read."""
@@ -53,19 +54,8 @@ class SegFormer(Body):
         self.model.segformer = _load(type(self.model.segformer), self.model.config, encoder)
 
 
-def _add_enlarged(base: Tensor, *smaller: Tensor) -> Tensor:
-    """Bilinear enlargement of batch x height x width x channels maps, and their sum, as matrix products.
-
-    `interpolate` would pass over the large map twice for each one, and its backward pass is slower still.
-    """
-
-    def stretch(old: int, new: int) -> Tensor:
-        return F.interpolate(torch.eye(old, device=base.device)[None], new, mode="linear")[0].T.to(base.dtype)
-
-    batch, height, width, _ = base.shape
-    wide = torch.cat([stretch(part.shape[2], width) @ part for part in smaller], dim=1)
-    down = torch.cat([stretch(part.shape[1], height) for part in smaller], dim=1)
-    return torch.baddbmm(base.flatten(2), down.expand(batch, -1, -1), wide.flatten(2)).view(base.shape)
+def _channels_last(features: Tensor) -> Tensor:
+    return features.contiguous(memory_format=torch.channels_last)
 
 
 def _load(family: Any, settings: Any, weights: Weights) -> Any:
