@@ -47,7 +47,7 @@ class Part(NamedTuple):
     frames: int  # so far
     p50_ms: float
     p99_ms: float
-    memory_mb: float
+    memory_mb: float  # the mean, since it rises between two trims of the heap
     miou: float
     domains: int
 
@@ -85,7 +85,11 @@ def inject(client, lap, rgb, stamps):
     client.camera.publish(message)
     for _ in range(5):
         client.segment(np.full_like(rgb, 255 * (lap % 2)), next(stamps))
-    client.segment(cv2.resize(rgb, (40 + lap % 50, 40)), next(stamps))
+    client.segment(cv2.resize(rgb, (40 + 7 * lap % 50, 40)), next(stamps))
+
+
+def resident_mb(process):
+    return int(re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[0]) / 1000
 
 
 def verdict(parts):
@@ -133,17 +137,17 @@ def soak(frames, teacher):
         if at_first not in ("on", "off"):
             return [f"the teacher is {at_first}. To soak without one, pass --teacher off"]
         for part in progress(range(1, PARTS + 1), PARTS, "part"):
-            counts, latencies, domains = 0, [], set()
+            counts, latencies, memory, domains = 0, [], [], set()
             for lap in itertools.islice(numbers, laps):
                 for rgb, label in drive:
                     sent = time.perf_counter()
                     mask, domain = client.segment(rgb, next(stamps))
                     latencies.append(1000 * (time.perf_counter() - sent))
                     counts += confusion(label, mask, 19)
+                    memory.append(resident_mb(process))
                     domains.add(domain["id"])
                 inject(client, lap, rgb, stamps)
-            memory = int(re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[0]) / 1000
-            figures = (*np.percentile(latencies, [50, 99]), memory, mean_iou(counts))
+            figures = (*np.percentile(latencies, [50, 99]), np.mean(memory), mean_iou(counts))
             parts.append(Part(part * laps * len(drive), *(round(float(x), 1) for x in figures), len(domains)))
         status = client.diagnosis()
     print(format_table([["frames", "p50 ms", "p99 ms", "memory MB", "mIoU", "domains"], *map(list, parts)]))

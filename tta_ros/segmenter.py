@@ -24,6 +24,7 @@ from tta_ros.domains.summary import FrameSummary
 from tta_ros.errors import StateError
 from tta_ros.frames.encodings import check_rgb
 from tta_ros.inference.device import URGENT, Stream
+from tta_ros.inference.heap import Trimmer
 from tta_ros.inference.masks import Prediction
 from tta_ros.models.card import Size
 from tta_ros.storage import Stored
@@ -85,7 +86,7 @@ class Segmenter:
         fixed = self.settings.fixed_domains
         self.matcher = Matcher(fixed or self.settings.max_domains, fixed=bool(fixed))
         self.adapt = True
-        self._stream = Stream(self.device, URGENT)
+        self._stream, self._trimmer = Stream(self.device, URGENT), Trimmer()
         self._cameras: dict[str, CameraState] = {}
         self._unlearned: list[View] = []
 
@@ -122,6 +123,7 @@ class Segmenter:
                 self.adapter.learn(view)
                 if view.learns and view.keyframe:
                     self.matcher.absorb(view.style, self._camera(view.camera).track, view.summary)
+        self._trimmer.trim_if_due()
 
     def components(self) -> dict[str, np.ndarray]:
         """Between `predict` and `learn`, if the teacher voted: the `network`'s mask alone, and the `teacher`'s."""

@@ -100,7 +100,8 @@ def fit_head(data: tuple[Path, ...], out: Path, overwrite: bool, **settings: Any
     import torch
 
     from tta_ros.classes import CITYSCAPES
-    from tta_ros.inference.device import choose_device, keep_freed_memory
+    from tta_ros.inference.device import choose_device
+    from tta_ros.inference.heap import keep_freed_memory
     from tta_ros.storage import Stored
     from tta_ros.teacher import fitting
     from tta_ros.teacher.teacher import load_backbone

@@ -67,7 +67,8 @@ def fit_names(
     import numpy as np
     import torch
 
-    from tta_ros.inference.device import choose_device, keep_freed_memory
+    from tta_ros.inference.device import choose_device
+    from tta_ros.inference.heap import keep_freed_memory
     from tta_ros.teacher import name_fitting
     from tta_ros.teacher.namer import KIND, SHIPPED, Namer
     from tta_ros.teacher.teacher import load_backbone

@@ -1,7 +1,5 @@
 """The device: choosing it and its number format, sharing it between threads, and noticing its loss."""
 
-import ctypes
-import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +9,7 @@ from torch import nn
 
 from tta_ros.config import Settings
 from tta_ros.errors import DeviceLostError, SettingError, first_line
+from tta_ros.inference.heap import keep_freed_memory
 from tta_ros.models.loading import load_network
 from tta_ros.models.network import Network
 
@@ -45,14 +44,6 @@ def choose_precision(name: str, device: torch.device) -> torch.dtype:
     # Without these instructions bfloat16 is emulated, and slower than float32.
     native = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
     return torch.bfloat16 if native else torch.float32
-
-
-def keep_freed_memory() -> None:
-    """glibc hands large blocks back to the kernel, so each frame would fault its buffers in afresh."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
-        for option, megabytes in ((trim_threshold, 512), (top_pad, 64), (mmap_threshold, 32)):
-            ctypes.CDLL(None).mallopt(option, megabytes << 20)
 
 
 class Stream:

@@ -15,7 +15,8 @@ from tta_ros.config import Settings, Training, parse_size
 from tta_ros.files import refuse_existing, write_json
 from tta_ros.frames.datasets import Sample, open_samples
 from tta_ros.frames.sources import open_recording
-from tta_ros.inference.device import choose_precision, keep_freed_memory
+from tta_ros.inference.device import choose_precision
+from tta_ros.inference.heap import keep_freed_memory
 from tta_ros.models.body import Body
 from tta_ros.models.card import Card
 from tta_ros.models.loading import PROFILE_FILE
