@@ -102,6 +102,8 @@ class Segmenter:
 
     def predict_batch(self, frames: Sequence[Input]) -> list[Result]:
         """One frame from each of several cameras."""
+        if self._unlearned:  # `learn` was skipped, and it is the one that trims
+            self._trimmer.trim_if_due()
         started, self._unlearned = time.perf_counter(), []
         with self._stream.current():
             views = [self._recognise(frame) for frame in frames]

@@ -2,6 +2,7 @@
 
 import mmap
 import platform
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,15 +21,17 @@ def is_resident(address):
         return bool(int.from_bytes(pages.read(8), "little") >> 63)
 
 
-def test_a_segmenter_hands_freed_pages_back_once_in_each_period(monkeypatch):
+@pytest.mark.parametrize("learns", [True, False])
+def test_a_segmenter_hands_freed_pages_back_once_in_each_period(monkeypatch, learns):
     segmenter, (rgb,) = Segmenter(tiny_model(19), "frozen", "cpu"), frames("clear", 1)
     segmenter.predict(rgb)
+    go_on = segmenter.learn if learns else partial(segmenter.predict, rgb)
     blocks = [np.ones(1 << 20, np.uint8) for _ in range(40)]
     freed = [block.ctypes.data + len(block) // 2 for block in blocks[::2]]
     del blocks[::2]  # holes between blocks that stay, as in a heap that has run for long
     monkeypatch.setattr(heap, "TRIM_PERIOD", np.inf)
-    segmenter.learn()
+    go_on()
     assert all(map(is_resident, freed))
     monkeypatch.setattr(heap, "TRIM_PERIOD", 0)
-    segmenter.learn()
-    assert not any(map(is_resident, freed))
+    go_on()
+    assert sum(map(is_resident, freed)) < len(freed) / 2  # a frame's own buffers may fill a few holes
