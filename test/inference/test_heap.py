@@ -34,4 +34,8 @@ def test_a_segmenter_hands_freed_pages_back_once_in_each_period(monkeypatch, lea
     assert all(map(is_resident, freed))
     monkeypatch.setattr(heap, "TRIM_PERIOD", 0)
     go_on()
-    assert sum(map(is_resident, freed)) < len(freed) / 2  # a frame's own buffers may fill a few holes
+    resident = sum(map(is_resident, freed))
+    if learns:
+        assert resident == 0
+    else:  # the frame that follows the trim may fill a few holes
+        assert resident < len(freed) / 2
