@@ -108,10 +108,13 @@ class Segmenter:
         with self._stream.current():
             views = [self._recognise(frame) for frame in frames]
             self.adapter.keep_only(self.domains)
-            predictions = self.adapter.predict(views)
+            finish = self.adapter.start(views)
+            for view in views:  # while a GPU runs the network
+                self._schedule(view)
+            predictions = finish()
             while not all(each.finite for each in predictions):
                 self.adapter.fall_back_to_float32()
-                predictions = self.adapter.predict(views)
+                predictions = self.adapter.start(views)()
         results = [self._result(*each) for each in zip(frames, views, predictions, strict=True)]
         self._unlearned = views
         self.pacer.frame_took(time.perf_counter() - started)
@@ -243,10 +246,12 @@ class Segmenter:
         view.outlier, view.word = camera.track.outlier, camera.track.doubt.latest
         view.siblings = [domain.id for domain in self.matcher.domains if domain.source == camera.track.source]
         view.keyframe = camera.track.is_keyframe(view.domain, summary)
+        return view
+
+    def _schedule(self, view: View) -> None:
         self.adapter.schedule(view)
         wanted = self.adapt and not self.learner_fault and (view.keyframe or self.adapter.learns_from_repeats)
-        view.learns = usable and not view.outlier and wanted and self.pacer.allows_learning()
-        return view
+        view.learns = view.usable and not view.outlier and wanted and self.pacer.allows_learning()
 
     def _result(self, frame: Input, view: View, prediction: Prediction) -> Result:
         domain, report = view.domain, self.adapter.report(view.domain.id)

@@ -15,6 +15,7 @@ from torch.overrides import TorchFunctionMode
 from tta_ros.adaptation.auto import judge
 from tta_ros.adaptation.auto.keyframe import Keyframe, TaughtKeyframe
 from tta_ros.adaptation.auto.learner import Learner
+from tta_ros.adaptation.auto.passes import Passes
 from tta_ros.adaptation.auto.state import DomainState, Source, Statistics
 from tta_ros.adaptation.in_line import LearningPass
 from tta_ros.adaptation.setup import BY_NAME
@@ -98,7 +99,10 @@ def test_no_published_method_has_an_operand_on_the_cpu(name, monkeypatch):
 class Tokens:
     device = CUDA
 
-    def __call__(self, rgb, size):
+    def upload(self, rgb, size):
+        return torch.empty(rgb.shape, device=CUDA)
+
+    def tokens(self, pixels):
         return torch.empty(1, 8, 3, 3, device=CUDA)
 
 
@@ -110,7 +114,7 @@ def test_auto_has_no_operand_on_the_cpu(taught, monkeypatch):
     with on_fake_gpu(monkeypatch, network, head):
         teacher, profile = Teacher(Tokens(), head, None, network.classes.names), moved_profile(profile)
         view = View("", RGB, None, None, upload(network), None, True, 0, type("Domain", (), {"id": 0}))
-        opinion, state, learner = teacher(RGB, SIZE).logits, DomainState.fresh(network), Learner(network, 0)
+        opinion, state, learner = teacher(RGB, SIZE).logits, DomainState.fresh(network), Learner(Passes(network, ()), 0)
         keyframe = TaughtKeyframe(view, teacher, SIZE, opinion) if taught else Keyframe(view)
         monkeypatch.setattr(judge, "vote_share", lambda _: 0.5)  # fake tensors have no values to earn it with
         monkeypatch.setattr(judge, "steadier_strength", lambda *_: 1.0)

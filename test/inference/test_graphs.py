@@ -1,18 +1,22 @@
 """The real capture code, on graphs that record and replay on the CPU."""
 
 import gc
+import itertools
+import threading
 import weakref
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 from helpers import Oracle, frames, save_tiny_segformer, street, taught, tiny_model, tiny_segmenter
-from inference.stand_in import Tape
+from inference.stand_in import STREAMS, Stream, Tape
 
 from tta_ros import Segmenter
+from tta_ros.adaptation.auto.state import VIEWS
 from tta_ros.config import METHODS
-from tta_ros.inference import graphs
-from tta_ros.inference.stage import EAGER, GRAPHS
+from tta_ros.inference import device, graphs
+from tta_ros.inference.stage import EAGER, GRAPHS, Backend, Stage
 from tta_ros.segmenter import Input
 
 SIZES = ((64, 48), (48, 32))
@@ -97,6 +101,69 @@ def test_each_frames_own_vote_reaches_the_replayed_mask(gpu, interval):
     assert_learned_the_same(both)
 
 
+def test_every_pass_of_the_learner_is_replayed_and_a_reset_builds_none_again(gpu, street_profile):
+    shots = street("fog", 3)
+    both = [taught(Oracle(shots), profile=street_profile, graphs=on) for on in (True, False)]
+    for segmenter in both:
+        for shot in shots:
+            segmenter(shot.rgb)
+        segmenter.adapter.voter.teacher = None
+        (state,) = segmenter.adapter.store.states.values()
+        state.params, state.judge, state.strength = replace(state.params, vote_share=0.0), VIEWS, 1.0
+        state.trials, state.best_trial, state.keyframes = 20, 20, 0  # so that the next is a step alone
+        segmenter(shots[0].rgb)
+    assert_learned_the_same(both)
+    stages = [each for each in vars(both[0].adapter.passes).values() if isinstance(each, Stage)]
+    assert [stage.backend for stage in stages] == [GRAPHS] * 5
+    captures, steps = gpu.captures, both[0].steps
+    both[0].reset()
+    both[0].adapter.voter.teacher = Oracle(shots)
+    both[0](shots[0].rgb)
+    assert (gpu.captures, both[0].steps > steps) == (captures, True)
+
+
+def test_the_teacher_is_replayed_with_a_graph_for_each_stream(gpu, dinov2):
+    ours, theirs = (Segmenter(teacher=dinov2, device="cpu", graphs=on).adapter.voter.teacher for on in (True, False))
+    other = Stream()
+    other.cuda_stream = "another"
+    for stream, rgb in zip([gpu.default, other] * 2, frames("fog", 4), strict=True):
+        with torch.cuda.stream(stream):
+            opinion, expected = ours(rgb, (56, 28)), theirs(rgb, (56, 28))
+        assert (opinion.logits.equal(expected.logits), opinion.conditions) == (True, expected.conditions)
+    assert [stage.backend for stage in ours.stages.values()] == [GRAPHS] * 2
+
+
+def test_a_replay_waits_for_another_threads_capture(gpu):
+    x, results = torch.ones(3), []
+    replay = graphs.capture_function(torch.neg, [x])
+    camera = threading.Thread(target=lambda: results.append(replay(x)))
+
+    def lets_the_camera_in(x):
+        if gpu.capturing:
+            camera.start()
+            camera.join(0.2)
+        return 2 * x
+
+    graphs.capture_function(lets_the_camera_in, [x])
+    camera.join()
+    assert [result.tolist() for result in results] == [[-1] * 3]
+
+
+def test_a_capture_keeps_its_callers_priority_and_off_the_streams_of_other_threads(gpu):
+    busy = [device.Stream(torch.device("cuda"), device.PATIENT) for _ in range(STREAMS - 1)]
+    with torch.cuda.stream(Stream(priority=device.URGENT)):
+        spares = [device.spare_stream() for _ in range(STREAMS)]
+    assert {spare.priority for spare in spares} == {device.URGENT}
+    assert not {spare.cuda_stream for spare in spares} & {each._stream.cuda_stream for each in busy}
+
+
+def test_every_result_of_a_stage_is_checked(gpu):
+    calls = itertools.count()
+    stage = Stage("pair", lambda x: (-x, x * next(calls)), [Backend(GRAPHS, captured=True)])
+    stage(torch.ones(3))
+    assert (stage.backend, stage.backends) == (EAGER, [])
+
+
 def test_cameras_that_share_a_graph_keep_their_own_masks(gpu, tiny_profile):
     both = pair("auto", profile=tiny_profile)
     for fog, night in zip(frames("fog", 8), frames("night", 8), strict=True):
@@ -133,7 +200,7 @@ def test_warming_up_captures_the_cameras_size_or_nothing(gpu):
     assert gpu.captures == 0
     segmenter.warm_up(SIZES[0])
     captures = gpu.captures
-    segmenter(frames("fog", 1, size=SIZES[0])[0])
+    segmenter.predict(frames("fog", 1, size=SIZES[0])[0])
     assert (gpu.captures, set(backends(segmenter).values())) == (captures, {GRAPHS})
 
 
@@ -181,7 +248,8 @@ def test_each_stage_falls_back_once_and_says_so(gpu, method, event, tiny_profile
     assert_same(both, frames("fog", 4, size=SIZES[1]))
     assert (set(backends(both[0]).values()), gpu.captures, gpu.current) == ({EAGER}, captures, gpu.default)
     stages = [record.args[0] for record in caplog.records if "goes on without cuda graphs" in record.getMessage()]
-    assert stages == ["style", "network" if method == "auto" else "learning", "mask"]
+    ours = ["style", "network", "mask", "frozen statistics", "adapted statistics", "trial"]
+    assert stages == (ours if method == "auto" else ["style", "learning", "mask"])
 
 
 OWN_METHOD = """

@@ -90,11 +90,12 @@ class Adapter:
         return {}
 
     def schedule(self, view: View) -> None:
-        """Once the frame is matched: is it `shown` to the teacher, and does it stay a `keyframe`?"""
+        """Once the frame is started: is it `shown` to the teacher, and does it stay a `keyframe`?"""
 
-    def predict(self, views: Sequence[View]) -> list[Prediction]:
+    def start(self, views: Sequence[View]) -> Callable[[], list[Prediction]]:
+        """Set the device to work on matched frames. The host is free until it calls the result for the masks."""
         logits = self.logits(views, [self.unadapted] * len(views))
-        return [
+        return lambda: [
             self.make_mask(each, view.mask_size, real=view.usable) for view, each in zip(views, logits, strict=True)
         ]
 

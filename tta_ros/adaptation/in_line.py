@@ -93,8 +93,9 @@ class InLine(Adapter):
     def warm_up(self, image: Tensor, mask_size: Size, *, wait: bool) -> None:
         self.make_mask(self._infer.warm_up(image), mask_size, real=False)
 
-    def predict(self, views: Sequence[View]) -> list[Prediction]:
-        return [self._guarded(view) for view in views]
+    def start(self, views: Sequence[View]) -> Callable[[], list[Prediction]]:
+        """Which pass to make is known only once the frame is scheduled."""
+        return lambda: [self._guarded(view) for view in views]
 
     def learn(self, view: View) -> None:
         if self._pending is None or self._pending[0] is not view:

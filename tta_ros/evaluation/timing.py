@@ -85,7 +85,7 @@ def _time_calls(case: Case) -> Figures:
         if on_gpu:
             torch.cuda.synchronize(model.device)
         if not ends and isinstance(model, Segmenter):
-            model.warm_up(case.size, compiled=True)
+            _get_ready(model, case.size, [frames[0] for frames in moments])
         ends.append(time.perf_counter())
         steps.append(model.steps)
     figures: Figures = {
@@ -100,6 +100,16 @@ def _time_calls(case: Case) -> Figures:
     return figures | (_in_use(model) if isinstance(model, Segmenter) else {"backend": "eager"})
 
 
+def _get_ready(segmenter: "Segmenter", size: tuple[int, int], drive: list[tuple[np.ndarray, str, float]]) -> None:
+    """A GPU builds each pass of the teacher and the learner on first use. That is start-up, so play it untimed."""
+    segmenter.warm_up(size, compiled=True)
+    if segmenter.device.type == "cuda" and segmenter.adapter.uses_teacher:
+        for frame in drive:
+            segmenter(*frame)
+        segmenter.reset()
+        segmenter(*drive[0])
+
+
 def _in_use(segmenter: "Segmenter") -> Figures:
     backends = segmenter.backends
     return {"backend": backends["network"], "backends": backends, "teacher": segmenter.adapter.teacher_status}
@@ -111,7 +121,7 @@ def _time_run(case: Case) -> Figures:
     from tta_ros.segmenter import Segmenter
 
     (untimed, timed), segmenter = _drive(case), Segmenter(**asdict(case.settings))
-    segmenter.warm_up(case.size, compiled=True)
+    _get_ready(segmenter, case.size, [(rgb, "", stamp) for rgb, stamp in untimed + timed])
     for rgb, stamp in untimed:
         segmenter(rgb, stamp=stamp)
     with tempfile.TemporaryDirectory() as scratch:

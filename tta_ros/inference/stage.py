@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -15,7 +15,8 @@ from tta_ros.inference import graphs
 from tta_ros.inference.device import raise_if_lost
 
 T = TypeVar("T")
-Function = Callable[..., Tensor]
+Result = TypeVar("Result", bound=Tensor | tuple[Tensor, ...])
+Function = Callable[..., Any]
 EAGER, GRAPHS = "eager", "cuda graphs"
 MAX_SHAPES = 4  # each holds memory for good; any more run eagerly
 CALLS_FOR_ANOTHER_SHAPE = 3  # a size that comes and goes is not worth building for
@@ -39,9 +40,9 @@ class _Variant:
     unchecked: dict[str, Function] = field(default_factory=dict)
 
 
-class Stage:
+class Stage(Generic[Result]):
     def __init__(
-        self, name: str, function: Function, backends: Sequence[Backend], state: Sequence[Tensor] = ()
+        self, name: str, function: Callable[..., Result], backends: Sequence[Backend], state: Sequence[Tensor] = ()
     ) -> None:
         """`backends` run from slowest to fastest. `state` is what the function may change in place."""
         self.name, self.backend = name, EAGER
@@ -50,7 +51,7 @@ class Stage:
         self._variants: dict[Any, _Variant] = {}
         self._newcomers: dict[Any, int] = {}
 
-    def __call__(self, *inputs: Tensor, real: bool = True) -> Tensor:
+    def __call__(self, *inputs: Tensor, real: bool = True) -> Result:
         """A blank frame is not `real`: it would prove nothing."""
         variant = self._variant(inputs)
         self._collect(variant, inputs)
@@ -65,7 +66,7 @@ class Stage:
             self._give_up(variant.backend, error, inputs[0].device)
             return self(*inputs, real=real)
 
-    def warm_up(self, *inputs: Tensor, wait: bool = False) -> Tensor:
+    def warm_up(self, *inputs: Tensor, wait: bool = False) -> Result:
         """Build for these shapes now. With `wait`, that includes what builds in the background."""
         self._collect(self._variant(inputs, expected=True), inputs, wait=wait)
         with graphs.preserved(self._state):
@@ -102,17 +103,18 @@ class Stage:
 
     def _check(self, variant: _Variant, inputs: Sequence[Tensor]) -> None:
         with graphs.preserved(self._state):
-            expected = self._function(*inputs)
-        if not expected.isfinite().all():
+            expected = _parts(self._function(*inputs))
+        if not all(part.isfinite().all() for part in expected):
             return  # the fault is the model's or the state's, and the caller deals with it
         for name in list(variant.unchecked):
             candidate = variant.unchecked.pop(name)
             try:
                 with graphs.preserved(self._state):
-                    require_agreement(candidate(*inputs), expected)
+                    for pair in zip(_parts(candidate(*inputs)), expected, strict=True):
+                        require_agreement(*pair)
                 variant.serving, variant.backend = candidate, name
             except Exception as error:
-                self._give_up(name, error, expected.device)
+                self._give_up(name, error, inputs[0].device)
 
     def _give_up(self, name: str, error: Exception, device: torch.device) -> None:
         report_fallback(self.name, name, error, device)
@@ -122,6 +124,10 @@ class Stage:
             variant.unchecked.pop(name, None)
             if variant.backend == name:
                 variant.serving, variant.backend = self._function, EAGER
+
+
+def _parts(result: Tensor | tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    return result if isinstance(result, tuple) else (result,)
 
 
 def _blank(inputs: Sequence[Tensor]) -> list[Tensor]:

@@ -43,13 +43,21 @@ class Backbone:
         self._model.requires_grad_(False).to(device, self._precision)
         self._mean, self._std = 255 * torch.tensor([Card.mean, Card.std], device=device)
 
-    @torch.no_grad()
     def __call__(self, rgb: np.ndarray, size: Size) -> Tensor:
-        """1 x width x rows x columns: the patch tokens three quarters of the way through, and at the end."""
+        return self.tokens(self.upload(rgb, size))
+
+    def upload(self, rgb: np.ndarray, size: Size) -> Tensor:
+        """The frame's bytes, at the whole number of patches nearest to that size."""
         columns, rows = (max(1, round(side / PATCH)) for side in size)
         smoothing = cv2.INTER_AREA if columns * PATCH < rgb.shape[1] else cv2.INTER_CUBIC
-        pixels = torch.from_numpy(cv2.resize(rgb, (columns * PATCH, rows * PATCH), interpolation=smoothing))
-        image = ((pixels.to(self.device) - self._mean) / self._std).permute(2, 0, 1)[None]
+        pixels = cv2.resize(rgb, (columns * PATCH, rows * PATCH), interpolation=smoothing)
+        return torch.from_numpy(pixels).to(self.device)
+
+    @torch.no_grad()
+    def tokens(self, pixels: Tensor) -> Tensor:
+        """1 x width x rows x columns: the patch tokens three quarters of the way through, and at the end."""
+        rows, columns = (side // PATCH for side in pixels.shape[:2])
+        image = ((pixels - self._mean) / self._std).permute(2, 0, 1)[None]
         tokens, blocks, kept = self._model.embeddings(image.to(self._precision)), self._model.encoder.layer, []
         for depth, block in enumerate(blocks, 1):
             tokens = block(tokens)

@@ -50,7 +50,7 @@ class Trail:
         """`Vote.maps`, but for the share. Where the two frames do not match, something new has come into view."""
         mismatch = cv2.blur(cv2.absdiff(_sample(self._picture, self._origins), picture), (3, 3))
         holds = np.clip((MISMATCH[1] - mismatch) / (MISMATCH[1] - MISMATCH[0]), 0, 1)
-        x, y = cv2.split(self._origins * np.float32(2 / np.array(SIZE)) + np.float32(1 / np.array(SIZE) - 1))
+        x, y = (axis * (2 / side) + (1 / side - 1) for axis, side in zip(cv2.split(self._origins), SIZE, strict=True))
         holds[np.maximum(np.abs(x), np.abs(y)) > 1] = 0
         planes = (x, y, cv2.erode(holds, np.ones((3, 3))), _sample(self._road_users, self._origins))
         return np.stack([cv2.resize(plane, size) for plane in planes])

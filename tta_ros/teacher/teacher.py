@@ -10,6 +10,7 @@ from torch import Tensor
 
 from tta_ros.classes import CITYSCAPES
 from tta_ros.errors import ModelError
+from tta_ros.inference.stage import Backend, Stage
 from tta_ros.models import hub
 from tta_ros.models.card import Size
 from tta_ros.storage import Stored
@@ -27,8 +28,13 @@ class Opinion(NamedTuple):
 
 
 class Teacher:
-    def __init__(self, backbone: Backbone, head: Head, namer: Namer | None, classes: Sequence[str]) -> None:
+    def __init__(
+        self, backbone: Backbone, head: Head, namer: Namer | None, classes: Sequence[str],
+        backends: Sequence[Backend] = (),
+    ) -> None:  # fmt: skip
         self._backbone, self._head, self._namer = backbone, head.to(backbone.device), namer
+        self._backends = backends
+        self.stages: dict[int, Stage[tuple[Tensor, Tensor]]] = {}  # by stream: two cannot share a graph's memory
         names, known = _plain(classes), _plain(head.classes)
         rows = [known.index(name) if name in known else len(known) for name in names]
         self._rows = torch.tensor(rows, device=backbone.device)
@@ -38,15 +44,22 @@ class Teacher:
 
     @torch.no_grad()
     def __call__(self, rgb: np.ndarray, size: Size) -> Opinion:
-        tokens = self._backbone(rgb, size)
+        stream = torch.cuda.current_stream().cuda_stream if self._backends else 0
+        stage = self.stages.setdefault(stream, Stage("teacher", self._look, self._backends))
+        logits, tokens = stage(self._backbone.upload(rgb, size))
+        return Opinion(logits, self._namer(tokens) if self._namer else {})
+
+    def _look(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        tokens = self._backbone.tokens(pixels)
         logits = self._head(tokens).nan_to_num(0, 0, 0)  # or it would pass for a fault of the network
         logits = torch.cat([logits, logits.amin(1, keepdim=True)], dim=1)[:, self._rows]
-        return Opinion(logits.contiguous(memory_format=torch.channels_last), self._namer(tokens) if self._namer else {})
+        return logits.contiguous(memory_format=torch.channels_last), tokens
 
 
 def load_teacher(
-    name: str, classes: Sequence[str], profiles: Sequence[Stored], device: torch.device, precision: torch.dtype
-) -> Teacher:
+    name: str, classes: Sequence[str], profiles: Sequence[Stored], device: torch.device, precision: torch.dtype,
+    backends: Sequence[Backend] = (),
+) -> Teacher:  # fmt: skip
     """A head and a namer come from the first profile that has one, or else are the shipped ones."""
     head = next(filter(None, map(Head.found_in, profiles)), None) or shipped_head(classes)
     if head is None:
@@ -57,7 +70,7 @@ def load_teacher(
         raise ModelError(f"the head was fitted to another teacher than '{name}': {advice}")
     namers = map(Namer.found_in, [*profiles, Stored.read(SHIPPED / "names.safetensors", "namer")])
     namer = next((namer for namer in namers if namer and namer.backbone == backbone.fingerprint), None)
-    return Teacher(backbone, head, namer, classes)
+    return Teacher(backbone, head, namer, classes, backends)
 
 
 def load_backbone(name: str, device: torch.device, precision: torch.dtype) -> Backbone:

@@ -14,6 +14,7 @@ from tta_ros.adaptation.adapter import Adapter, Report
 from tta_ros.adaptation.auto import records, sources
 from tta_ros.adaptation.auto.keyframe import Keyframe
 from tta_ros.adaptation.auto.learner import Learner
+from tta_ros.adaptation.auto.passes import Passes
 from tta_ros.adaptation.auto.state import DomainState
 from tta_ros.adaptation.auto.store import DomainStore, Served
 from tta_ros.adaptation.auto.voting import LOADING, Voter
@@ -39,9 +40,17 @@ class Auto(Adapter):
         super().__init__(network, settings, profiles, background=background)
         self._fresh = DomainState.fresh(network)
         self.unadapted = self._fresh.params
-        self.voter = Voter(network, settings, profiles, background=background)
+        self.voter = Voter(network, settings, profiles, self.predictor.graphs, background=background)
         self._lane = Lane("learner", network.source.device, background=background)
         self.clear()
+
+    def build_stages(self) -> None:
+        super().build_stages()
+        self.passes = Passes(self.predictor.fastest_network, self.predictor.graphs)
+
+    def fall_back_to_float32(self) -> None:
+        super().fall_back_to_float32()
+        self._learner = Learner(self.passes, self.settings.seed)  # the old graphs point to the old weights
 
     @property
     def teacher_status(self) -> str:
@@ -52,15 +61,16 @@ class Auto(Adapter):
 
     def schedule(self, view: View) -> None:
         if self.voter.teacher:
+            self.voter.carry(view)
             view.shown = view.opinion is not None or self.voter.is_due(view, self.store.states.get(view.domain.id))
             view.keyframe &= view.shown
         elif self.voter.status == LOADING:  # the second judge would undo what the teacher had decided
             view.keyframe = False
 
-    def predict(self, views: Sequence[View]) -> list[Prediction]:
+    def start(self, views: Sequence[View]) -> Callable[[], list[Prediction]]:
         served = [Served(self.store, view.domain.id, self.store.serving(view.domain)) for view in views]
         logits = self.logits(views, [self._params(*each) for each in zip(views, served, strict=True)])
-        return [self._guarded(*each) for each in zip(views, served, logits, strict=True)]
+        return lambda: [self._guarded(*each) for each in zip(views, served, logits, strict=True)]
 
     def learn(self, view: View) -> None:
         learn = partial(self._offer, self.store, self._learner, view.siblings) if view.learns else None
@@ -99,7 +109,7 @@ class Auto(Adapter):
     def clear(self, states: dict[int, DomainState] | None = None) -> None:
         """A step that is under way ends in the old store, which nobody reads."""
         super().clear()
-        self.store, self._learner = DomainStore(states), Learner(self.predictor.fastest_network, self.settings.seed)
+        self.store, self._learner = DomainStore(states), Learner(self.passes, self.settings.seed)
         self._shares: dict[str, float] = {}
         self.voter.clear()
 

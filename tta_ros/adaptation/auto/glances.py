@@ -49,16 +49,19 @@ class Glances:
         self._unrelated = self._unrelated + 1 if unrelated else 0
         return interval * self.rate >= JITTER or self._unrelated > 1
 
-    def follow(self) -> Opinion | None:
-        """Move on to this frame of video. Returns the opinion that has come in since the last, if one has."""
+    def receive(self) -> Opinion | None:
+        """The opinion that has come in since the last frame, if one has."""
         arrived = self.awaited.opinion if self.awaited else None
         if arrived:
             self.current, self.awaited = self.awaited, None
+        return arrived
+
+    def follow(self) -> None:
+        """Move on to this frame of video."""
         if glances := [glance for glance in (self.current, self.awaited) if glance]:
             origins = self.motion.origins()
             for glance in glances:
                 glance.trail.extend(origins)
-        return arrived
 
     def is_due(self, stamp: float, *, resting: bool) -> bool:
         return self.awaited is None and not 0 <= (stamp - self._looked_at) * self.rate < (RESTING if resting else 1)

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from tta_ros.adaptation.auto.constants import SECOND_VIEW
+from tta_ros.adaptation.auto.passes import Passes
 from tta_ros.adaptation.view import View
 from tta_ros.inference.masks import resized
-from tta_ros.inference.parameters import AdaptedParams, adapted_logits
+from tta_ros.inference.parameters import AdaptedParams
 from tta_ros.models.card import Size
-from tta_ros.models.network import Network
 from tta_ros.teacher.teacher import Teacher
 
 CELL = 4  # of the network's pixels, along each side
@@ -30,16 +30,17 @@ class Keyframe:
     def coarse(self, logits: Tensor) -> Tensor:
         return resized(logits, self.visible.shape[1:])
 
-    def logits(self, network: Network, params: AdaptedParams) -> Tensor:
-        return self.coarse(adapted_logits(network, self.view.image, *params.tensors))
+    def logits(self, passes: Passes, params: AdaptedParams) -> Tensor:
+        return self.coarse(passes.logits(self.view.image, *params.tensors))
 
-    def second_view(self, network: Network, params: AdaptedParams) -> Tensor:
+    def second_view(self, passes: Passes, params: AdaptedParams) -> Tensor:
         """The logits for a smaller mirror image, turned back."""
         width, height = (max(64, side) for side in _smaller(self.view.input_size))
+        network = passes.network
         size = network.card.fit(self.view.input_size, (width, height))
         # From the frame itself: resampling twice would blur it, and make it another domain's.
         image = network.preprocess(torch.from_numpy(cv2.flip(self.view.rgb, 1)).to(self.view.image.device), size)
-        return self.coarse(adapted_logits(network, image, *params.tensors).flip(3))
+        return self.coarse(passes.logits(image, *params.tensors).flip(3))
 
 
 @dataclass

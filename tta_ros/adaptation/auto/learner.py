@@ -3,9 +3,7 @@
 import copy
 import random
 from collections import deque
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -13,15 +11,13 @@ from torch import Tensor
 
 from tta_ros.adaptation.auto import constants
 from tta_ros.adaptation.auto.keyframe import CELL, Keyframe, TaughtKeyframe
-from tta_ros.adaptation.auto.renormalising import Renormaliser
+from tta_ros.adaptation.auto.passes import Passes
 from tta_ros.adaptation.auto.state import TEACHER, VIEWS, DomainState, Source
 from tta_ros.adaptation.auto.trial import Trial
 from tta_ros.inference.masks import resized
-from tta_ros.inference.parameters import adapted_logits
-from tta_ros.methods.losses import balanced_confidence, gradient
+from tta_ros.inference.stage import Stage
 from tta_ros.methods.optimisers import adam
 from tta_ros.models.card import Size
-from tta_ros.models.network import Network
 
 REPLAY = 2 * constants.LONG_MEMORY  # keyframes, and the steps that are averaged
 
@@ -33,9 +29,9 @@ class _Example(NamedTuple):
 
 
 class Learner:
-    def __init__(self, network: Network, seed: int) -> None:
-        self._network, self._renormaliser = network, Renormaliser(network)
-        self._trial = Trial(network, self._renormaliser)
+    def __init__(self, passes: Passes, seed: int) -> None:
+        self._passes, self._renormaliser, network = passes, passes.renormaliser, passes.network
+        self._trial = Trial(passes)
         self._replay: deque[_Example] = deque(maxlen=REPLAY)  # on the host, and never saved
         self._random = random.Random(seed)
         self._shallow = network.per_channel((torch.linspace(0, 1, len(network.norms)) < constants.SHALLOW).tolist())
@@ -71,7 +67,7 @@ class Learner:
         image, visible, domain = keyframe.view.image[..., pixels], keyframe.visible[..., cells], keyframe.view.domain.id
         if unlearned is None:
             params = self._renormaliser.params(state, source, state.strength)
-            unlearned = resized(adapted_logits(self._network, image, *params.tensors), visible.shape[1:])
+            unlearned = resized(self._passes.logits(image, *params.tensors), visible.shape[1:])
         else:
             unlearned = unlearned[..., cells]
         share = state.params.vote_share * keyframe.known(unlearned)
@@ -81,49 +77,39 @@ class Learner:
         weights = (state.overlaps[0, 2] + constants.RARE).pow(-balance).to(joint.device)
         target = joint.softmax(1) * visible * weights[:, None, None]
         target /= target.sum(1).mean() + 1e-9  # a strip may show nothing but the vehicle
-        examples = [_Example(domain, image.half().cpu(), target.half().cpu())]
+        examples = [[image.half(), target.half()]]
         if earlier := [example for example in self._replay if example.domain == domain]:
-            _, image, target = self._random.choice(earlier)
-            examples.append(_Example(domain, image.flip(3), target.flip(3)))
-        self._replay.append(examples[0])
-        for _, image, target in examples:
-            self._step(state, source, image, partial(_cross_entropy, target.to(joint.device).float()))
+            examples.append([part.to(joint.device).flip(3) for part in self._random.choice(earlier)[1:]])
+        self._replay.append(_Example(domain, *(part.cpu() for part in examples[0])))
+        for image, target in examples:
+            self._step(state, source, self._passes.teaching, image.float(), target.float())
         return len(examples)
 
     def _strip(self, size: Size) -> tuple[slice, slice]:
         """Some of a frame's columns, at random: in its pixels, and in a keyframe's cells."""
         wanted = min(size[0], max(round(constants.STRIP[0] * size[0]), constants.STRIP[1]))
-        width = self._network.card.fit(size, (wanted, size[1]))[0]
+        width = self._passes.network.card.fit(size, (wanted, size[1]))[0]
         first = self._random.randint(0, (size[0] - width) // CELL) if width < size[0] else 0
         return slice(CELL * first, CELL * first + width), slice(first, first + width // CELL)
 
     def _sharpen(self, state: DomainState, source: Source | None, keyframe: Keyframe) -> int:
         """With no teacher, a step towards confidence. That drifts, so only shallow layers learn, and they forget."""
-
-        def loss(logits: Tensor) -> Tensor:
-            return -balanced_confidence(keyframe.coarse(logits), keyframe.visible)
-
-        self._step(state, source, keyframe.view.image, loss, self._shallow)
+        self._step(state, source, self._passes.sharpening, keyframe.view.image, keyframe.visible, self._shallow)
         state.optimiser["latest"].mul_(1 - self._shallow / REPLAY)
         return 1
 
-    @torch.enable_grad()
     def _step(
-        self, state: DomainState, source: Source | None, image: Tensor, loss: Callable[[Tensor], Tensor],
+        self, state: DomainState, source: Source | None, slope_of: Stage[Tensor], image: Tensor, target: Tensor,
         learnable: Tensor | float = 1.0,
     ) -> None:  # fmt: skip
         state.optimiser = {name: value.clone() for name, value in state.optimiser.items()}
         learned = state.optimiser["latest"].clone().requires_grad_()
-        params = self._renormaliser.params(state, source, state.strength, learned)
-        logits = adapted_logits(self._network, image.to(learned.device).float(), *params.tensors)
-        slope = gradient(loss(logits), learned) * learnable
-        adam(state.optimiser["latest"], slope, state.optimiser, constants.LEARNING_RATE)
+        with torch.enable_grad():
+            params = self._renormaliser.params(state, source, state.strength, learned)
+        (slope,) = torch.autograd.grad(params.norm_set, learned, slope_of(image, target, *params.tensors))
+        adam(state.optimiser["latest"], slope * learnable, state.optimiser, constants.LEARNING_RATE)
         rate = (2 / (state.optimiser["steps"] + 1)).clamp_min(2 / REPLAY)  # single frames pull it to and fro
         state.learned = torch.lerp(state.learned, state.optimiser["latest"], rate)
-
-
-def _cross_entropy(target: Tensor, logits: Tensor) -> Tensor:
-    return -(target * resized(logits, target.shape[2:]).log_softmax(1)).sum(1).mean()
 
 
 def is_settled(state: DomainState) -> bool:

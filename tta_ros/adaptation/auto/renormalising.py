@@ -4,11 +4,11 @@ import torch
 from torch import Tensor
 
 from tta_ros.adaptation.auto.constants import SHARES
-from tta_ros.adaptation.auto.state import DomainState, Source, Statistics
+from tta_ros.adaptation.auto.state import DomainState, Source
 from tta_ros.inference.parameters import AdaptedParams
 from tta_ros.models.network import Network
-from tta_ros.models.norms import Norm, moments, products
-from tta_ros.models.statistics import mix_channels, restandardise, transport
+from tta_ros.models.norms import Norm, moments
+from tta_ros.models.statistics import mix_channels, restandardise
 
 
 class Renormaliser:
@@ -29,20 +29,20 @@ class Renormaliser:
         norm_set = restandardise(norm_set, source.statistics.moments, state.adapted.moments, strength * self._shares)
         return AdaptedParams(norm_set, torch.lerp(self._no_mixing, state.mixing, min(strength, 1) ** 2))
 
-    def observe(self, state: DomainState, source: Source, image: Tensor, rate: float) -> Tensor:
-        """A pass at full strength, in which each layer first takes this frame into the domain's statistics."""
-        clear, seen = source.statistics, Statistics(*(part.clone() for part in state.adapted))
+    def observe(
+        self, image: Tensor, mixing: Tensor, clear: Tensor, seen: Tensor, rate: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """A pass at full strength, in which each layer first takes this frame into the moments `seen` so far.
+
+        Returns the logits, and those moments.
+        """
+        seen = seen.clone()
 
         def hook(norm: Norm, x: Tensor) -> Tensor:
-            if norm.index == 0:
-                seen.products.lerp_(products(norm.inputs(x)), rate)
-                state.mixing = transport(clear.products, torch.lerp(clear.products, seen.products, SHARES[0]))
-                x = mix_channels(norm, x, state.mixing)
-            span = (..., norm.span)
-            target = seen.moments[span].lerp_(moments(norm.standardised(x)), rate)
-            own = restandardise(self._network.source[span], clear.moments[span], target, self._shares[span])
-            return norm.normalise(x, *own)
+            x, span = mix_channels(norm, x, mixing) if norm.index == 0 else x, (..., norm.span)
+            target = seen[span].lerp_(moments(norm.standardised(x)), rate)
+            return norm.normalise(
+                x, *restandardise(self._network.source[span], clear[span], target, self._shares[span])
+            )
 
-        logits = self._network(image, hook=hook)
-        state.adapted = seen
-        return logits
+        return self._network(image, hook=hook), seen

@@ -7,17 +7,16 @@ from torch import Tensor
 
 from tta_ros.adaptation.auto import constants, judge
 from tta_ros.adaptation.auto.keyframe import Keyframe, TaughtKeyframe, labels
-from tta_ros.adaptation.auto.renormalising import Renormaliser
+from tta_ros.adaptation.auto.passes import Passes
 from tta_ros.adaptation.auto.state import TEACHER, DomainState, Source, Statistics
 from tta_ros.inference.parameters import AdaptedParams
-from tta_ros.models.network import Network
 from tta_ros.models.norms import moments
-from tta_ros.models.statistics import Recorder
+from tta_ros.models.statistics import transport
 
 
 class Trial:
-    def __init__(self, network: Network, renormaliser: Renormaliser) -> None:
-        self._network, self._renormaliser = network, renormaliser
+    def __init__(self, passes: Passes) -> None:
+        self._passes = passes
 
     def __call__(self, state: DomainState, source: Source | None, keyframe: Keyframe) -> Tensor:
         """Returns the logits at the chosen strength, without what has been learned."""
@@ -27,18 +26,18 @@ class Trial:
         kinds = [(strength * bool(source), False) for strength in constants.STRENGTHS]
         kinds.append((state.strength * bool(source), bool(state.optimiser["steps"])))
         params = {kind: self._params(state, source, *kind) for kind in kinds}
-        logits |= {kind: keyframe.logits(self._network, params[kind]) for kind in params if kind not in logits}
+        logits |= {kind: keyframe.logits(self._passes, params[kind]) for kind in params if kind not in logits}
         if isinstance(keyframe, TaughtKeyframe):
             frozen, teacher = logits[0.0, False], labels(keyframe.coarse(keyframe.opinion))
             references = dict.fromkeys(params, torch.where(keyframe.known(frozen) > 0, teacher, labels(frozen)))
         else:  # each is its own witness: harmful parameters are also less steady
-            references = {kind: labels(keyframe.second_view(self._network, params[kind])) for kind in params}
-        classes = len(self._network.classes)
+            references = {kind: labels(keyframe.second_view(self._passes, params[kind])) for kind in params}
+        classes = len(self._passes.network.classes)
         overlaps = [judge.overlap(labels(logits[kind]), references[kind], keyframe.visible, classes) for kind in kinds]
         _decide(state, torch.stack(overlaps), has_source=source is not None)
         unlearned = logits[state.strength, False]
         if isinstance(keyframe, TaughtKeyframe):
-            second = keyframe.second_view(self._network, params[state.strength, False])
+            second = keyframe.second_view(self._passes, params[state.strength, False])
             ours, theirs = (labels(unlearned), labels(second)), (teacher, labels(keyframe.teachers_second_view()))
             unrest = judge.unrest(ours, theirs, keyframe.visible * keyframe.known(frozen), classes)
             state.unrest = torch.lerp(state.unrest, unrest, 1 / min(state.trials, constants.LONG_MEMORY))
@@ -49,19 +48,21 @@ class Trial:
         self, state: DomainState, source: Source | None, keyframe: Keyframe
     ) -> dict[tuple[float, bool], Tensor]:
         """Take the frame into the domain's statistics. Returns the logits that come of that."""
-        image, recorder = keyframe.view.image, Recorder()
-        logits = {(0.0, False): keyframe.coarse(self._network(image, hook=recorder))}
-        seen = zip(state.frozen, (recorder.moments(), recorder.products), strict=True)
-        state.frozen = Statistics(*(torch.lerp(old, new, _rate(state.trials)) for old, new in seen))
+        image = keyframe.view.image
+        frozen, *seen = self._passes.frozen(image)
+        logits, pairs = {(0.0, False): keyframe.coarse(frozen)}, zip(state.frozen, seen, strict=True)
+        state.frozen = Statistics(*(torch.lerp(old, new, _rate(state.trials)) for old, new in pairs))
         if source:
             state.observed += 1
-            logits[1.0, False] = keyframe.coarse(
-                self._renormaliser.observe(state, source, image, _rate(state.observed))
-            )
+            clear, rate = source.statistics, image.new_full((), _rate(state.observed))
+            products = torch.lerp(state.adapted.products, seen[1], rate)  # nothing adapts before the first norm layer
+            state.mixing = transport(clear.products, torch.lerp(clear.products, products, constants.SHARES[0]))
+            adapted, means = self._passes.adapted(image, state.mixing, clear.moments, state.adapted.moments, rate)
+            logits[1.0, False], state.adapted = keyframe.coarse(adapted), Statistics(means, products)
         return logits
 
     def _params(self, state: DomainState, source: Source | None, strength: float, learned: bool) -> AdaptedParams:
-        return self._renormaliser.params(state, source, strength, state.learned if learned else None)
+        return self._passes.renormaliser.params(state, source, strength, state.learned if learned else None)
 
 
 def _decide(state: DomainState, overlaps: Tensor, *, has_source: bool) -> None:

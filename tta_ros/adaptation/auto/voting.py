@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -18,7 +18,7 @@ from tta_ros.config import Settings, parse_size
 from tta_ros.errors import TtaError, first_line
 from tta_ros.inference.device import raise_if_lost
 from tta_ros.inference.masks import Vote
-from tta_ros.inference.stage import future_of
+from tta_ros.inference.stage import Backend, future_of
 from tta_ros.models.card import Size
 from tta_ros.models.network import Network
 from tta_ros.models.profile import Profile
@@ -31,14 +31,15 @@ LOADING, ON, OFF = "loading", "on", "off"
 
 class Voter:
     def __init__(
-        self, network: Network, settings: Settings, profiles: Mapping[str, Profile], *, background: bool
-    ) -> None:
+        self, network: Network, settings: Settings, profiles: Mapping[str, Profile], backends: Sequence[Backend], *,
+        background: bool,
+    ) -> None:  # fmt: skip
         self._network, self._settings, self._background = network, settings, background
         self._chosen_size = parse_size(settings.teacher_size)
         self.teacher: Teacher | None = None
         self.status, self._has_seen_frames = LOADING, False
         self._lane = Lane("teacher", network.source.device, background=background)
-        self._loaded = future_of(partial(self._load, profiles), background=background)
+        self._loaded = future_of(partial(self._load, profiles, backends), background=background)
         if not background:
             self._loaded.result()
         self.clear()
@@ -62,13 +63,19 @@ class Voter:
                 return {}
             view.vote = Vote(news.logits, flow.unmoved(cells(news)), teacher.roles)
             return news.conditions
-        arrived, view.video = glances.follow(), True
-        if carried := glances.carried():
-            view.vote = Vote(carried[0].logits, carried[1], teacher.roles)
+        arrived, view.video = glances.receive(), True
         return arrived.conditions if arrived else {}
 
+    def carry(self, view: View) -> None:
+        """Bring the teacher's last vote to this frame of video."""
+        teacher, glances = self.teacher, self._cameras[view.camera]
+        if teacher and view.video:
+            glances.follow()
+            if carried := glances.carried():
+                view.vote = Vote(carried[0].logits, carried[1], teacher.roles)
+
     def is_due(self, view: View, state: DomainState | None) -> bool:
-        """Once the frame is matched: should the teacher look at it, after its mask?"""
+        """Once the vote is carried: should the teacher look at it, after its mask?"""
         return view.video and self._cameras[view.camera].is_due(view.summary.stamp, resting=_may_rest(view, state))
 
     def vote(self, view: View, share: float) -> Vote | None:
@@ -107,14 +114,15 @@ class Voter:
     def _size(self, view: View) -> Size:
         return self._chosen_size or size_beside(view.input_size)
 
-    def _load(self, profiles: Mapping[str, Profile]) -> None:
+    def _load(self, profiles: Mapping[str, Profile], backends: Sequence[Backend]) -> None:
         name = self._settings.teacher
         if name == "off":
             self.status = OFF
             return
         try:
             files, network = [each.file for each in profiles.values() if each.file], self._network
-            self.teacher = load_teacher(name, network.classes.names, files, network.source.device, network.precision)
+            device, precision = network.source.device, network.precision
+            self.teacher = load_teacher(name, network.classes.names, files, device, precision, backends)
             self.status = ON
         except Exception as error:  # a vehicle needs its masks more than the teacher
             if name != "auto" and not self._background:
