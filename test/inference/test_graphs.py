@@ -284,6 +284,15 @@ def test_a_step_that_cannot_be_replayed_costs_only_learning_its_graphs(gpu, step
     assert (caplog.text.count("goes on without"), caplog.text.count(cause)) == (1, 1)
 
 
+def test_a_replayed_step_need_not_repeat_eagers_better_than_eager_does(gpu, tmp_path):
+    torch.manual_seed(0)
+    noise = "self.state['momentum'].add_(self.network.source.clone().uniform_() < 0.2)"
+    (path := tmp_path / "own.py").write_text(OWN_METHOD.format(noise))
+    segmenter = Segmenter("starter", str(path), "cpu", (64, 48), precision="float32")
+    segmenter(frames("fog", 1)[0])
+    assert (segmenter.steps, segmenter.backends["learning"]) == (1, GRAPHS)
+
+
 def test_a_failed_capture_spares_the_graphs_that_serve(gpu):
     x = torch.ones(3)
     sound = graphs.capture_function(torch.neg, [x])

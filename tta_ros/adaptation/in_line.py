@@ -17,7 +17,7 @@ from tta_ros.domains.bank import State
 from tta_ros.errors import StateError
 from tta_ros.inference import graphs
 from tta_ros.inference.masks import Prediction
-from tta_ros.inference.stage import EAGER, GRAPHS, MAX_SHAPES, Stage, report_fallback, require_agreement
+from tta_ros.inference.stage import EAGER, GRAPHS, MAX_SHAPES, Stage, agreement, report_fallback, require_agreement
 from tta_ros.methods.base import Method
 from tta_ros.models.card import Size
 from tta_ros.models.profile import Profile
@@ -25,6 +25,7 @@ from tta_ros.storage import Stored
 
 PREDICT = "predict"
 STEP_AGREEMENT = 0.8  # a GPU sums in no fixed order, and Adam makes a whole step of a gradient that is only rounding
+LEAST_REPEATABILITY = 0.5  # eager steps that differ by more than that depend on something that a graph would miss
 
 
 class LearningPass:
@@ -43,8 +44,10 @@ class LearningPass:
         self.image.copy_(image)
         (logits, changes), (eager_logits, eager_changes) = self._try(captured), self._try(self.steps)
         require_agreement(logits, eager_logits)
+        _, repeated = self._try(self.steps)
         for name, change in changes.items():  # one by one, or the optimiser's larger values would hide the parameters'
-            require_agreement(change, eager_changes[name], STEP_AGREEMENT)
+            repeatability = max(agreement(repeated[name], eager_changes[name]), LEAST_REPEATABILITY)
+            require_agreement(change, eager_changes[name], STEP_AGREEMENT * repeatability)
         self.steps, self.backend = captured, GRAPHS
 
     def _try(self, steps: Mapping[str, Callable[[], Any]]) -> tuple[Tensor, State]:

@@ -135,11 +135,15 @@ def _blank(inputs: Sequence[Tensor]) -> list[Tensor]:
     return [torch.zeros_like(tensor) for tensor in inputs]
 
 
+def agreement(result: Tensor, expected: Tensor) -> float:
+    tolerance = TOLERANCE * expected.abs().mean() if expected.is_floating_point() else 0
+    return float(((result.float() - expected.float()).abs() <= tolerance).float().mean())
+
+
 def require_agreement(result: Tensor, expected: Tensor, least: float = AGREEMENT) -> None:
     if expected.isfinite().all() and not result.isfinite().all():
         raise RuntimeError("it gives non-finite values")
-    tolerance = TOLERANCE * expected.abs().mean() if expected.is_floating_point() else 0
-    share = float(((result.float() - expected.float()).abs() <= tolerance).float().mean())
+    share = agreement(result, expected)
     if result.shape != expected.shape or share < least:
         raise RuntimeError(f"it agrees with eager on only {share:.0%} of the values")
 
