@@ -61,7 +61,7 @@ def test_the_settings_page_is_current():
 def test_imports_run_one_way_and_only_the_ros_package_knows_ros():
     layers = [
         {"errors", "classes", "progress", "tables"}, {"config", "files"}, {"storage", "frames"}, {"models"},
-        {"domains"}, {"teacher"}, {"inference"}, {"methods"}, {"adaptation"}, {"quality"}, {"cameras"},
+        {"domains"}, {"inference"}, {"teacher"}, {"methods"}, {"adaptation"}, {"quality"}, {"cameras"},
         {"segmenter", "calibration"}, {"offline", "export", "state_file", "run_folder"}, {"ros"}, {"evaluation"},
         {"training"}, {"cli"},
     ]  # fmt: skip

@@ -82,7 +82,7 @@ class Settings(Checked):
     graphs: bool = setting(True, "Capture each stage in CUDA graphs.")
     compile: str = setting(
         "auto",
-        "Compile the network with AOTInductor in the background, for auto, frozen and norm. auto means off for now.",
+        "Compile the network with AOTInductor in the background, for auto, frozen and norm. auto means off.",
         choices=("auto", "on", "off"),
     )
     target_rate: float = setting(
