@@ -115,8 +115,8 @@ class Tape(TorchDispatchMode):
 class Stream:
     numbers = itertools.cycle(range(STREAMS))
 
-    def __init__(self, device=None, priority=0):
-        self.cuda_stream, self.priority = next(self.numbers), priority
+    def __init__(self, priority=0):
+        self.cuda_stream = next(self.numbers)
 
     def wait_stream(self, other):
         pass
@@ -169,7 +169,7 @@ class Gpu:
 
     def __init__(self, monkeypatch):
         self.fails = lambda event: False
-        self.default, self._local = Stream(), threading.local()
+        self.current = self.default = Stream()
         self.capturing, self.generator_is_capturing = None, False
         self.captures, self.replays, self.workspaces = 0, 0, Counter()
         self._threads = set(threading.enumerate())
@@ -183,17 +183,13 @@ class Gpu:
         monkeypatch.setattr(torch.cuda, "graph_pool_handle", object)
 
     @property
-    def current(self):
-        return getattr(self._local, "stream", self.default)
-
-    @property
     def others_work(self):
         return bool(set(threading.enumerate()) - self._threads)
 
     @contextmanager
     def _using(self, stream):
-        before, self._local.stream = self.current, stream
+        before, self.current = self.current, stream
         try:
             yield
         finally:
-            self._local.stream = before
+            self.current = before

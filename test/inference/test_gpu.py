@@ -96,6 +96,15 @@ def test_the_real_teacher_and_the_learner_work_beside_the_camera(dinov2, assert_
     assert_sound(segmenter)
 
 
+def test_the_real_teacher_and_the_learner_are_replayed_in_line(dinov2, street_profile, assert_sound):
+    ours, theirs = (make(teacher=dinov2, profile=street_profile, graphs=on) for on in (True, False))
+    assert agreement(ours, theirs, frames("night", max(COUNT, 4))) > 0.97
+    passes = ours.adapter.passes
+    stages = (ours.adapter.voter.teacher.stage, passes.logits, passes.frozen, passes.adapted, passes.teaching)
+    assert [stage.backend for stage in stages] == [GRAPHS] * 5
+    assert_sound(ours)
+
+
 def test_a_batch_gives_each_camera_its_own_mask(assert_sound):
     ours, theirs = make(method="frozen"), make(method="frozen", graphs=False)
     for pictures in zip(frames("clear", 4), frames("fog", 4), strict=True):

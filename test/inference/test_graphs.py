@@ -2,7 +2,6 @@
 
 import gc
 import itertools
-import threading
 import weakref
 from dataclasses import replace
 
@@ -10,12 +9,12 @@ import numpy as np
 import pytest
 import torch
 from helpers import Oracle, frames, save_tiny_segformer, street, taught, tiny_model, tiny_segmenter
-from inference.stand_in import STREAMS, Stream, Tape
+from inference.stand_in import Tape
 
 from tta_ros import Segmenter
 from tta_ros.adaptation.auto.state import VIEWS
 from tta_ros.config import METHODS
-from tta_ros.inference import device, graphs
+from tta_ros.inference import graphs
 from tta_ros.inference.stage import EAGER, GRAPHS, Backend, Stage
 from tta_ros.segmenter import Input
 
@@ -122,39 +121,12 @@ def test_every_pass_of_the_learner_is_replayed_and_a_reset_builds_none_again(gpu
     assert (gpu.captures, both[0].steps > steps) == (captures, True)
 
 
-def test_the_teacher_is_replayed_with_a_graph_for_each_stream(gpu, dinov2):
+def test_the_teacher_is_replayed(gpu, dinov2):
     ours, theirs = (Segmenter(teacher=dinov2, device="cpu", graphs=on).adapter.voter.teacher for on in (True, False))
-    other = Stream()
-    other.cuda_stream = "another"
-    for stream, rgb in zip([gpu.default, other] * 2, frames("fog", 4), strict=True):
-        with torch.cuda.stream(stream):
-            opinion, expected = ours(rgb, (56, 28)), theirs(rgb, (56, 28))
+    for rgb in frames("fog", 2):
+        opinion, expected = ours(rgb, (56, 28)), theirs(rgb, (56, 28))
         assert (opinion.logits.equal(expected.logits), opinion.conditions) == (True, expected.conditions)
-    assert [stage.backend for stage in ours.stages.values()] == [GRAPHS] * 2
-
-
-def test_a_replay_waits_for_another_threads_capture(gpu):
-    x, results = torch.ones(3), []
-    replay = graphs.capture_function(torch.neg, [x])
-    camera = threading.Thread(target=lambda: results.append(replay(x)))
-
-    def lets_the_camera_in(x):
-        if gpu.capturing:
-            camera.start()
-            camera.join(0.2)
-        return 2 * x
-
-    graphs.capture_function(lets_the_camera_in, [x])
-    camera.join()
-    assert [result.tolist() for result in results] == [[-1] * 3]
-
-
-def test_a_capture_keeps_its_callers_priority_and_off_the_streams_of_other_threads(gpu):
-    busy = [device.Stream(torch.device("cuda"), device.PATIENT) for _ in range(STREAMS - 1)]
-    with torch.cuda.stream(Stream(priority=device.URGENT)):
-        spares = [device.spare_stream() for _ in range(STREAMS)]
-    assert {spare.priority for spare in spares} == {device.URGENT}
-    assert not {spare.cuda_stream for spare in spares} & {each._stream.cuda_stream for each in busy}
+    assert ours.stage.backend == GRAPHS
 
 
 def test_every_result_of_a_stage_is_checked(gpu):
@@ -175,11 +147,13 @@ def test_cameras_that_share_a_graph_keep_their_own_masks(gpu, tiny_profile):
     assert both[0].backends["network"] == GRAPHS
 
 
-def test_it_captures_while_the_learners_thread_lives(gpu):
+def test_it_captures_while_the_learners_thread_lives_but_never_on_that_thread(gpu):
     segmenter = tiny_segmenter(teacher="off", background=True)
     segmenter(frames("fog", 1)[0])
+    segmenter.wait()
     segmenter.close()
     assert set(backends(segmenter).values()) == {GRAPHS}
+    assert (gpu.captures, segmenter.steps) == (3, 1)
 
 
 @pytest.mark.parametrize(("method", "captured"), [("auto", True), ("tent", True), ("tent", False)])

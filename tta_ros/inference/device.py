@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from weakref import WeakSet
 
 import torch
 from torch import nn
@@ -15,7 +14,6 @@ from tta_ros.models.loading import load_network
 from tta_ros.models.network import Network
 
 URGENT, PATIENT = -1, 0  # CUDA's stream priorities. The default stream has the lowest, so the camera needs its own.
-POOL = 32  # streams of each priority, which PyTorch hands out in turn
 
 
 def place_network(
@@ -54,7 +52,6 @@ class Stream:
     def __init__(self, device: torch.device, priority: int) -> None:
         self._device = device
         self._stream = torch.cuda.Stream(device, priority=priority) if device.type == "cuda" else None
-        _in_use.add(self)
 
     @contextmanager
     def current(self) -> Iterator[None]:
@@ -75,16 +72,6 @@ class Stream:
         """Call it before another thread reads the results, or frees the inputs."""
         if self._stream is not None:
             self._stream.synchronize()
-
-
-_in_use: WeakSet[Stream] = WeakSet()
-
-
-def spare_stream() -> torch.cuda.Stream:
-    """One with the current stream's priority, on which no other thread works."""
-    current, taken = torch.cuda.current_stream(), {each._stream.cuda_stream for each in _in_use if each._stream}
-    streams = (torch.cuda.Stream(priority=current.priority) for _ in range(POOL))
-    return next((stream for stream in streams if stream.cuda_stream not in taken), current)
 
 
 def raise_if_lost(device: torch.device) -> None:

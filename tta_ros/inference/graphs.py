@@ -1,7 +1,6 @@
 """CUDA graphs: a stage's hundreds of kernel launches become one."""
 
 import gc
-import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -12,11 +11,10 @@ from weakref import WeakValueDictionary
 import torch
 from torch import Tensor
 
-from tta_ros.inference.device import spare_stream
+from tta_ros.inference.device import URGENT
 
 Steps = Mapping[str, Callable[[], Any]]
 WARM_UPS = 3
-_one_at_a_time = threading.RLock()  # PyTorch allows one capture, and its random generator no replay during it
 
 
 class _Siblings(list[Any]):
@@ -34,8 +32,7 @@ class Replay:
     siblings: _Siblings
 
     def __call__(self) -> Any:
-        with _one_at_a_time:
-            self.graph.replay()
+        self.graph.replay()
         return self.result
 
 
@@ -59,7 +56,7 @@ def capture(steps: Steps, state: Sequence[Tensor] = ()) -> dict[str, Replay]:
     The graphs share one memory pool. That is safe while a frame replays them in the order given, and reads each
     result before it replays an earlier step. It may skip any step. `state` is what they change in place.
     """
-    stream, caller = spare_stream(), torch.cuda.current_stream()
+    stream, caller = torch.cuda.Stream(priority=URGENT), torch.cuda.current_stream()  # never a learner's stream
     siblings, pool = _by_stream.setdefault(stream.cuda_stream, _Siblings()), torch.cuda.graph_pool_handle()
     stream.wait_stream(caller)
     replays = {}
@@ -70,21 +67,15 @@ def capture(steps: Steps, state: Sequence[Tensor] = ()) -> dict[str, Replay]:
                     step()
             stream.synchronize()
             for name, step in steps.items():
-                replays[name] = _record(step, pool, siblings)
+                siblings.append(graph := torch.cuda.CUDAGraph())
+                with _recording(graph, pool):
+                    replays[name] = Replay(graph, step(), step, siblings)
+    except Exception:
+        _leave_capture_mode(stream, siblings)
+        raise
     finally:
         caller.wait_stream(stream)
     return replays
-
-
-def _record(step: Callable[[], Any], pool: Any, siblings: _Siblings) -> Replay:
-    with _one_at_a_time:
-        siblings.append(graph := torch.cuda.CUDAGraph())
-        try:
-            with _recording(graph, pool):
-                return Replay(graph, step(), step, siblings)
-        except Exception:
-            _leave_capture_mode(siblings)
-            raise
 
 
 @contextmanager
@@ -113,9 +104,9 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _leave_capture_mode(siblings: _Siblings) -> None:
+def _leave_capture_mode(stream: torch.cuda.Stream, siblings: _Siblings) -> None:
     """A failed capture leaves older PyTorch's random generator refusing every replay, until a capture succeeds."""
-    with suppress(RuntimeError), warnings.catch_warnings():
+    with suppress(RuntimeError), torch.cuda.stream(stream), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that the graph is empty
         siblings.append(graph := torch.cuda.CUDAGraph())
         with _recording(graph):

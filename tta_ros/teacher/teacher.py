@@ -32,9 +32,9 @@ class Teacher:
         self, backbone: Backbone, head: Head, namer: Namer | None, classes: Sequence[str],
         backends: Sequence[Backend] = (),
     ) -> None:  # fmt: skip
+        """Without `backends`, any thread may call it."""
         self._backbone, self._head, self._namer = backbone, head.to(backbone.device), namer
-        self._backends = backends
-        self.stages: dict[int, Stage[tuple[Tensor, Tensor]]] = {}  # by stream: two cannot share a graph's memory
+        self.stage = Stage("teacher", self._look, backends) if backends else self._look
         names, known = _plain(classes), _plain(head.classes)
         rows = [known.index(name) if name in known else len(known) for name in names]
         self._rows = torch.tensor(rows, device=backbone.device)
@@ -44,9 +44,7 @@ class Teacher:
 
     @torch.no_grad()
     def __call__(self, rgb: np.ndarray, size: Size) -> Opinion:
-        stream = torch.cuda.current_stream().cuda_stream if self._backends else 0
-        stage = self.stages.setdefault(stream, Stage("teacher", self._look, self._backends))
-        logits, tokens = stage(self._backbone.upload(rgb, size))
+        logits, tokens = self.stage(self._backbone.upload(rgb, size))
         return Opinion(logits, self._namer(tokens) if self._namer else {})
 
     def _look(self, pixels: Tensor) -> tuple[Tensor, Tensor]:

@@ -40,13 +40,15 @@ class Auto(Adapter):
         super().__init__(network, settings, profiles, background=background)
         self._fresh = DomainState.fresh(network)
         self.unadapted = self._fresh.params
-        self.voter = Voter(network, settings, profiles, self.predictor.graphs, background=background)
+        self.voter = Voter(network, settings, profiles, self._graphs, background=background)
         self._lane = Lane("learner", network.source.device, background=background)
         self.clear()
 
     def build_stages(self) -> None:
         super().build_stages()
-        self.passes = Passes(self.predictor.fastest_network, self.predictor.graphs)
+        # A capture on another thread would fail the caller's replays, random numbers and waits for the device.
+        self._graphs = [] if self.background else self.predictor.graphs
+        self.passes = Passes(self.predictor.fastest_network, self._graphs)
 
     def fall_back_to_float32(self) -> None:
         super().fall_back_to_float32()
