@@ -1,7 +1,8 @@
-PYTHON ?= python3
 BIN := .venv/bin
 # Where ROS 2 is sourced, the environment sees it. Elsewhere rclpy comes from PyPI.
 HAS_ROS := $(if $(ROS_DISTRO),yes)
+# ROS's rclpy is built for the system's Python, and PyPI's for none later than .python-version.
+PYTHON ?= $(if $(HAS_ROS),PYENV_VERSION=system python3,$(or $(shell command -v python$(file <.python-version)),python3))
 JAZZY := .venv/jazzy
 
 .PHONY: demo test test-jazzy gpu-check lint docs install

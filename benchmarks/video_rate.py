@@ -74,6 +74,7 @@ def main():
     parser.add_argument("model", help=f"these get random weights: {', '.join(NEW_MODELS)}")
     parser.add_argument("--size", type=parse_size, default="640x480", help="of the camera (default: %(default)s)")
     parser.add_argument("--compile", choices=("on", "off"), default="off", help="for auto")
+    parser.add_argument("--precision", default="auto", help="ours and OpenVINO's; plain PyTorch keeps float32")
     args = parser.parse_args()
     recording = open_recording(args.recording)
     count = SECONDS * round(recording.rate)
@@ -83,7 +84,8 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         if is_new := args.model in NEW_MODELS and not Path(args.model).exists():
             write_random_model(args.model, Path(scratch))
-        compare(Segmenter(scratch if is_new else args.model, compile=args.compile), frames, recording.rate)
+        auto = Segmenter(scratch if is_new else args.model, compile=args.compile, precision=args.precision)
+        compare(auto, frames, recording.rate)
 
 
 if __name__ == "__main__":

@@ -126,7 +126,7 @@ def _blocked_share(summary: FrameSummary) -> float:
     """The largest featureless area of one tone, unless sky, darkness or fog explains it."""
     small, around = cv2.resize(summary.grey, (64, 36), interpolation=cv2.INTER_AREA), np.ones((3, 3), np.uint8)
     flat = cv2.morphologyEx(small, cv2.MORPH_GRADIENT, around) <= 3
-    tone = int(np.convolve(np.bincount(small[flat], minlength=256), np.ones(11), "same").argmax())
+    tone = int(np.convolve(np.bincount(small[flat].astype(int), minlength=256), np.ones(11), "same").argmax())
     area = cv2.dilate((flat & (small >= tone - 5) & (small <= tone + 5)).astype(np.uint8), around)
     brightness, contrast = (value.item() for value in cv2.meanStdDev(small, mask=1 - area))
     if brightness < 65 or contrast < 20:

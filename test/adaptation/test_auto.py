@@ -1,6 +1,7 @@
 """The judge and the learner, with the starter model on the simulated drive. The teacher here knows the labels."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -15,11 +16,12 @@ from tta_ros.models.loading import STARTER
 
 FOG, CLEAR, SNOW = street("fog", 16), street("clear", 8), street("snow", 8)
 UNSEEN_FOG = street("fog", 6, 500)
+small = partial(Segmenter, input_size=SMALL, device="cpu", precision="float32")  # as `taught` is, on any processor
 
 
 @pytest.fixture(scope="module")
 def frozen():
-    return Segmenter(method="frozen", input_size=SMALL)
+    return small(method="frozen")
 
 
 @pytest.fixture(scope="module")
@@ -123,7 +125,7 @@ def test_expected_error_follows_the_true_error_and_needs_a_teacher(bare, frozen)
 
 
 def test_without_a_teacher_it_says_so_once_gains_in_bad_weather_and_does_no_harm(street_profile, frozen, caplog):
-    auto = Segmenter(input_size=SMALL, profile=street_profile)
+    auto = small(profile=street_profile)
     gains = [score(auto, shots) - score(frozen, shots) for shots in (FOG, UNSEEN_FOG, CLEAR)]
     assert gains[0] > 3
     assert gains[1] > 3
@@ -133,7 +135,7 @@ def test_without_a_teacher_it_says_so_once_gains_in_bad_weather_and_does_no_harm
 
 
 def test_without_a_teacher_only_shallow_layers_learn_and_never_over_what_one_taught(street_profile):
-    auto = Segmenter(input_size=SMALL, profile=street_profile, teacher="off")
+    auto = small(profile=street_profile, teacher="off")
     score(auto, FOG[:4])
     state, norms = auto.adapter.store.states[0], auto.network.norms
     assert state.learned[:, norms[0].span].any()
@@ -145,7 +147,7 @@ def test_without_a_teacher_only_shallow_layers_learn_and_never_over_what_one_tau
 
 
 def test_nor_is_that_judge_fooled_by_another_cameras_profile(other_profile, frozen):
-    assert score(Segmenter(input_size=SMALL, profile=other_profile, teacher="off"), CLEAR) > score(frozen, CLEAR) - 0.5
+    assert score(small(profile=other_profile, teacher="off"), CLEAR) > score(frozen, CLEAR) - 0.5
 
 
 def test_without_a_profile_the_domain_that_is_read_best_stands_in(bare, frozen, monkeypatch):
@@ -159,7 +161,7 @@ def test_without_a_profile_the_domain_that_is_read_best_stands_in(bare, frozen, 
 
 @pytest.fixture(scope="module")
 def foggy(street_profile, tmp_path_factory):
-    auto = Segmenter(input_size=SMALL, profile=street_profile, teacher="off")
+    auto = small(profile=street_profile, teacher="off")
     score(auto, FOG[:6])
     auto.save(path := tmp_path_factory.mktemp("foggy") / "state")
     return auto, path
@@ -170,12 +172,12 @@ def test_a_frame_that_fits_no_domain_is_left_to_the_frozen_network(foggy, frozen
 
 
 def test_after_a_restart_the_first_frame_is_as_good_as_the_last(foggy, street_profile, frozen):
-    (restarted := Segmenter(input_size=SMALL, profile=street_profile)).load(foggy[1])
+    (restarted := small(profile=street_profile)).load(foggy[1])
     assert score(restarted.predict, FOG[2:6]) == score(foggy[0].predict, FOG[2:6]) > score(frozen, FOG[2:6]) + 3
 
 
 def test_what_was_learned_against_another_profile_must_earn_its_strength_again(foggy, frozen):
-    (restarted := Segmenter(input_size=SMALL)).load(foggy[1])
+    (restarted := small()).load(foggy[1])
     assert restarted.domains == foggy[0].domains
     assert score(restarted.predict, FOG[5:6]) == score(frozen, FOG[5:6])
 

@@ -11,8 +11,8 @@ from helpers import SMALL, frames, save_tiny_segformer, tiny_segmenter
 
 from tta_ros import Segmenter
 from tta_ros.errors import SettingError
-from tta_ros.inference import predictor
-from tta_ros.inference.stage import MAX_SHAPES, Backend, Stage
+from tta_ros.inference import openvino, predictor
+from tta_ros.inference.stage import MAX_SHAPES, Backend, Stage, future_of
 
 X = torch.arange(1.0, 101)
 
@@ -96,6 +96,26 @@ def test_openvino_follows_the_domains_parameters_without_building_again(family, 
         assert ours.distance == pytest.approx(theirs.distance, rel=0.01, abs=1e-5)
     assert fast.backends["style"] == fast.backends["network"] == "openvino"
     assert family == "segformer" or ours.strength > 0
+
+
+def test_masks_go_on_while_another_thread_traces_for_openvino():
+    pytest.importorskip("openvino")
+    (rgb,), tracing, go_on = frames("fog", 1), threading.Event(), threading.Event()
+    serving, converted = (tiny_segmenter("frozen", backend="torch") for _ in range(2))
+    expected, image = serving(rgb).mask, serving.adapter.predictor.upload(rgb)
+
+    def paused(network, image):
+        tracing.set()
+        go_on.wait()
+        return network(image)
+
+    built = future_of(lambda: openvino.compile_for(converted.network, paused, [0 * image]), background=True)
+    try:
+        assert tracing.wait(60)
+        assert np.array_equal(serving(rgb).mask, expected)
+    finally:
+        go_on.set()
+    torch.testing.assert_close(built.result()(image), serving.network(image), atol=1e-3, rtol=1e-3)
 
 
 def test_auto_takes_openvino_where_it_is_faster_and_installed(monkeypatch):

@@ -1,5 +1,6 @@
 import argparse
 import json
+import pickle
 import shutil
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 import segmentation_models_pytorch as smp
 import torch
 from helpers import frames, tiny_model
-from torch import export
+from torch import export, jit
 from torchvision.models import get_model
 
 from tta_ros import Segmenter
@@ -67,9 +68,19 @@ def test_objects_beside_the_weights_are_passed_over_and_never_made(tmp_path):
     torch.save({"state_dict": {"w": torch.ones(1)}, "extras": [*extras, Payload()]}, tmp_path / "m.ckpt")
     assert list(read_checkpoint_file(tmp_path / "m.ckpt").weights) == ["w"]
     assert not (tmp_path / "ran").exists()
+
+
+def test_the_format_from_before_1_6_is_read_if_pytorch_can_do_so_safely(tmp_path):
     old = {"model_state": {"w": torch.ones(1)}, "best_score": np.float64(0.7)}
     torch.save(old, tmp_path / "old.pth", _use_new_zipfile_serialization=False)
-    assert list(read_checkpoint_file(tmp_path / "old.pth").weights) == ["w"]
+    torch.save(torch.ones(1), tmp_path / "plain.pth", _use_new_zipfile_serialization=False)
+    try:
+        torch.load(tmp_path / "plain.pth", weights_only=True)
+    except pickle.UnpicklingError:
+        with pytest.raises(ModelError, match=r"before PyTorch 1\.6.*torch\.save"):
+            read_checkpoint_file(tmp_path / "old.pth")
+    else:
+        assert list(read_checkpoint_file(tmp_path / "old.pth").weights) == ["w"]
 
 
 def test_a_pickled_module_is_refused(tmp_path):
@@ -81,7 +92,7 @@ def test_a_pickled_module_is_refused(tmp_path):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     ("name", "kind", "write"),
-    [("m.pt", "a TorchScript archive", lambda file: torch.jit.save(torch.jit.trace(tiny_model(), IMAGE), file)),
+    [("m.pt", "a TorchScript archive", lambda file: jit._trace.trace(tiny_model(), IMAGE).save(file.name)),
      ("m.pt", "a torch.export archive", lambda file: export.save(export.export(tiny_model(), (IMAGE,)), file)),
      ("m.ONNX", "an ONNX graph", lambda file: file.write(b"\x08\x08\x12\x07pytorch"))],
 )  # fmt: skip

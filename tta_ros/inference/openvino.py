@@ -3,13 +3,12 @@
 import copy
 import sys
 import threading
-import warnings
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from tta_ros.inference.stage import Function
 from tta_ros.models.network import Network
@@ -27,26 +26,27 @@ def _library() -> tuple[Any, Any]:
     return openvino, openvino.Core()
 
 
-class _Traced(nn.Module):
-    def __init__(self, network: Network, function: Callable[..., Tensor]) -> None:
-        super().__init__()
-        shared = {id(buffer): buffer for buffer in network.buffers()}
-        self.network, self.function = copy.deepcopy(network, shared), function
-        self.network.place(torch.device("cpu"), torch.float32)  # OpenVINO narrows it again, in its own way
+def _converted(network: Network, function: Callable[..., Tensor], examples: Sequence[Tensor]) -> Any:
+    """Not by `torch.export`, which changes how modules behave on every thread while it traces."""
+    openvino, _ = _library()
+    from openvino.frontend.pytorch.fx_decoder import TorchFXPythonDecoder
+    from torch.fx.experimental.proxy_tensor import make_fx
 
-    def forward(self, *inputs: Tensor) -> Tensor:
-        return self.function(self.network, *inputs)
+    wide = copy.deepcopy(network, {id(buffer): buffer for buffer in network.buffers()})
+    wide.place(torch.device("cpu"), torch.float32)  # OpenVINO narrows it again, in its own way
+
+    def traced(*inputs: Tensor) -> Tensor:
+        return function(wide, inputs[0].permute(0, 3, 1, 2), *inputs[1:])
+
+    arguments = _laid_out(examples)
+    with _converting, torch.no_grad():
+        graph = TorchFXPythonDecoder(make_fx(traced)(*arguments))
+        return openvino.convert_model(graph, example_input=arguments, input=[x.shape for x in arguments])
 
 
 def compile_for(network: Network, function: Callable[..., Tensor], examples: Sequence[Tensor]) -> Function:
     """`function` takes the network, and then tensors like `examples`. Images are passed as they lie, channels last."""
-    openvino, core = _library()
-    with _converting, warnings.catch_warnings(), torch.no_grad():
-        warnings.simplefilter("ignore")  # of shapes that become constants, which they are
-        module = _Traced(network, lambda network, pixels, *rest: function(network, pixels.permute(0, 3, 1, 2), *rest))
-        arguments = _laid_out(examples)
-        traced = torch.jit.trace(module.eval(), arguments, check_trace=False)
-        model = openvino.convert_model(traced, example_input=arguments, input=[x.shape for x in arguments])
+    model, (_, core) = _converted(network, function, examples), _library()
     options = {
         "INFERENCE_PRECISION_HINT": _PRECISIONS[network.precision],
         "INFERENCE_NUM_THREADS": torch.get_num_threads(),

@@ -66,6 +66,11 @@ def _read(path: Path) -> Any:
         with _objects_left_out(path):
             return torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
+        if "not in the zipfile format" in str(error):
+            raise ModelError(
+                f"{path} is damaged or in the format from before PyTorch 1.6, which this PyTorch no longer reads "
+                "safely. Where you trust it, load it yourself and save it again with torch.save"
+            ) from error
         raise _holds_objects(path) from error
     except (SafetensorError, RuntimeError, EOFError, OSError, LookupError, ValueError, zipfile.BadZipFile) as error:
         raise ModelError(f"{path} is not a readable checkpoint: {error}") from error

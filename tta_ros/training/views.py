@@ -28,7 +28,7 @@ def weak(
     spare = np.subtract((width, height), crop)
     corner = random.integers(spare + 1)
     if wanted is not None and wanted.any():
-        spot = random.choice(np.argwhere(wanted))[::-1] / label.shape[::-1] * (width, height)
+        spot = np.flip(random.choice(np.argwhere(wanted))) / label.shape[::-1] * (width, height)
         corner = (spot - random.uniform(0.1, 0.9, 2) * crop).clip(0, spare).astype(int)
     window = np.s_[corner[1] : corner[1] + crop[1], corner[0] : corner[0] + crop[0]]
     views = resize(rgb, (width, height))[window], resize_label(label, (width, height))[window]
