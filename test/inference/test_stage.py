@@ -7,7 +7,8 @@ import threading
 import numpy as np
 import pytest
 import torch
-from helpers import SMALL, frames, save_tiny_segformer, tiny_segmenter
+from helpers import SMALL, frames, save_tiny_segformer, tiny_model, tiny_segmenter
+from torch import nn
 
 from tta_ros import Segmenter
 from tta_ros.errors import SettingError
@@ -96,6 +97,22 @@ def test_openvino_follows_the_domains_parameters_without_building_again(family, 
         assert ours.distance == pytest.approx(theirs.distance, rel=0.01, abs=1e-5)
     assert fast.backends["style"] == fast.backends["network"] == "openvino"
     assert family == "segformer" or ours.strength > 0
+
+
+def test_openvino_serves_the_layers_of_enet_and_dabnet():
+    pytest.importorskip("openvino")
+
+    class Unpooling(nn.Module):
+        def forward(self, x):
+            return nn.functional.max_unpool2d(*nn.functional.max_pool2d(x, 2, return_indices=True), 2)
+
+    model = tiny_model().insert(3, nn.PReLU(8)).insert(2, Unpooling())
+    fast, plain = (
+        Segmenter(model, "frozen", "cpu", precision="float32", backend=name) for name in ("openvino", "torch")
+    )
+    (rgb,) = frames("fog", 1)
+    assert np.mean(fast(rgb).mask == plain(rgb).mask) > 0.995
+    assert fast.backends["network"] == "openvino"
 
 
 def test_masks_go_on_while_another_thread_traces_for_openvino():

@@ -30,6 +30,7 @@ def _converted(network: Network, function: Callable[..., Tensor], examples: Sequ
     """Not by `torch.export`, which changes how modules behave on every thread while it traces."""
     openvino, _ = _library()
     from openvino.frontend.pytorch.fx_decoder import TorchFXPythonDecoder
+    from torch._decomp import get_decompositions
     from torch.fx.experimental.proxy_tensor import make_fx
 
     wide = copy.deepcopy(network, {id(buffer): buffer for buffer in network.buffers()})
@@ -38,10 +39,19 @@ def _converted(network: Network, function: Callable[..., Tensor], examples: Sequ
     def traced(*inputs: Tensor) -> Tensor:
         return function(wide, inputs[0].permute(0, 3, 1, 2), *inputs[1:])
 
-    arguments = _laid_out(examples)
+    aten, arguments = torch.ops.aten, _laid_out(examples)
+    # OpenVINO does not know these whole.
+    in_parts: dict[Any, Any] = get_decompositions([aten.mv, aten._prelu_kernel]) | {
+        aten.max_unpool2d.default: _unpooled
+    }
     with _converting, torch.no_grad():
-        graph = TorchFXPythonDecoder(make_fx(traced)(*arguments))
+        graph = TorchFXPythonDecoder(make_fx(traced, in_parts)(*arguments))
         return openvino.convert_model(graph, example_input=arguments, input=[x.shape for x in arguments])
+
+
+def _unpooled(x: Tensor, indices: Tensor, size: Sequence[int]) -> Tensor:
+    places = x.new_zeros(*x.shape[:2], size[0] * size[1])
+    return places.scatter(2, indices.flatten(2), x.flatten(2)).unflatten(2, size)
 
 
 def compile_for(network: Network, function: Callable[..., Tensor], examples: Sequence[Tensor]) -> Function:
