@@ -5,7 +5,7 @@ from glob import glob
 from setuptools import find_packages, setup
 
 ONNX = ["onnx", "onnxruntime", "onnxscript"]
-OPENVINO = ['openvino>=2025.0; platform_machine == "x86_64"']
+OPENVINO = ['openvino>=2026.4; platform_machine == "x86_64"']
 
 setup(
     name="tta_ros",
