@@ -11,10 +11,11 @@ import torch
 from torch import Tensor
 
 from tta_ros.inference.stage import Function
+from tta_ros.inference.tracing import Rewrites, trace
 from tta_ros.models.network import Network
 
 _PRECISIONS = {torch.float32: "f32", torch.bfloat16: "bf16", torch.float16: "f16"}
-_converting = threading.Lock()  # the tracer and the converter keep global state
+_converting = threading.Lock()  # the converter keeps global state
 
 
 @cache
@@ -26,32 +27,32 @@ def _library() -> tuple[Any, Any]:
     return openvino, openvino.Core()
 
 
+def _unpooled(x: Tensor, indices: Tensor, size: Sequence[int]) -> Tensor:
+    rows = (part.clone(memory_format=torch.contiguous_format).view(*x.shape[:2], -1) for part in (indices, x))
+    places = x.new_zeros(*x.shape[:2], size[0] * size[1])
+    return places.scatter(2, *rows).view(*x.shape[:2], *size)
+
+
+_UNKNOWN_TO_OPENVINO: Rewrites = {
+    torch.ops.aten.lift_fresh.default: torch.clone,
+    torch.ops.aten.mv.default: lambda matrix, vector: (matrix * vector).sum(1),
+    torch.ops.aten._prelu_kernel.default: lambda x, slope: torch.where(x > 0, x, slope * x),
+    torch.ops.aten.max_unpool2d.default: _unpooled,
+}
+
+
 def _converted(network: Network, function: Callable[..., Tensor], examples: Sequence[Tensor]) -> Any:
-    """Not by `torch.export`, which changes how modules behave on every thread while it traces."""
     openvino, _ = _library()
     from openvino.frontend.pytorch.fx_decoder import TorchFXPythonDecoder
-    from torch._decomp import get_decompositions
-    from torch.fx.experimental.proxy_tensor import make_fx
 
     wide = copy.deepcopy(network, {id(buffer): buffer for buffer in network.buffers()})
     wide.place(torch.device("cpu"), torch.float32)  # OpenVINO narrows it again, in its own way
-
-    def traced(*inputs: Tensor) -> Tensor:
-        return function(wide, inputs[0].permute(0, 3, 1, 2), *inputs[1:])
-
-    aten, arguments = torch.ops.aten, _laid_out(examples)
-    # OpenVINO does not know these whole.
-    in_parts: dict[Any, Any] = get_decompositions([aten.mv, aten._prelu_kernel]) | {
-        aten.max_unpool2d.default: _unpooled
-    }
-    with _converting, torch.no_grad():
-        graph = TorchFXPythonDecoder(make_fx(traced, in_parts)(*arguments))
-        return openvino.convert_model(graph, example_input=arguments, input=[x.shape for x in arguments])
-
-
-def _unpooled(x: Tensor, indices: Tensor, size: Sequence[int]) -> Tensor:
-    places = x.new_zeros(*x.shape[:2], size[0] * size[1])
-    return places.scatter(2, indices.flatten(2), x.flatten(2)).unflatten(2, size)
+    inputs = _laid_out(examples)
+    graph = trace(lambda pixels, *rest: function(wide, pixels.permute(0, 3, 1, 2), *rest), inputs, _UNKNOWN_TO_OPENVINO)
+    with _converting:
+        return openvino.convert_model(
+            TorchFXPythonDecoder(graph), example_input=inputs, input=[x.shape for x in inputs]
+        )
 
 
 def compile_for(network: Network, function: Callable[..., Tensor], examples: Sequence[Tensor]) -> Function:
